@@ -1,0 +1,51 @@
+"""Failures that a user can act on. Each has a stable code, a cause and a next step."""
+
+
+class GatewayError(Exception):
+    """`message` names the cause and `hint` the next step. Neither may hold a secret."""
+
+    status = 500
+
+    def __init__(self, code: str, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+
+
+class BadInput(GatewayError):
+    status = 400
+
+
+class Unauthorized(GatewayError):
+    status = 401
+
+
+class Forbidden(GatewayError):
+    status = 403
+
+
+class NotFound(GatewayError):
+    status = 404
+
+
+class Conflict(GatewayError):
+    status = 409
+
+
+class TooLarge(GatewayError):
+    status = 413
+
+
+class OverLimit(GatewayError):
+    status = 429
+
+
+class ProviderFailed(GatewayError):
+    status = 502
+
+
+class Unavailable(GatewayError):
+    """A sandbox, the store or another part of the gateway's own machinery failed."""
+
+    status = 503

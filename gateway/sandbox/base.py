@@ -1,0 +1,45 @@
+"""All that a sandbox backend does: start an image under the policy, and hand over its pipe."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from gateway.policy import BackendName, Runtime
+
+Kind = Literal["engine"] | Runtime
+
+
+@dataclass(frozen=True)
+class Fate:
+    """Why a sandbox ended. `stderr` is a bounded tail, and untrusted: it can hold trace content."""
+
+    exit_code: int | None
+    out_of_memory: bool
+    stderr: str
+
+
+class Sandbox(Protocol):
+    #: The sandbox's stdout.
+    reader: asyncio.StreamReader
+
+    async def send(self, data: bytes) -> None:
+        """Write to its stdin, waiting while that is full. Raises ConnectionError once it has ended."""
+
+    async def fate(self) -> Fate:
+        """Ask once the pipe has closed, and before `close`."""
+
+    async def close(self) -> None:
+        """Kill and remove it. Safe to call twice."""
+
+
+class Backend(Protocol):
+    name: BackendName
+
+    async def installed(self, kind: Kind) -> bool:
+        """Whether `start` would need no build."""
+
+    async def start(self, kind: Kind) -> Sandbox:
+        """Build the image if need be, and start it. Raises Unavailable if any control cannot be applied."""
+
+    async def reap(self) -> int:
+        """Remove the sandboxes of gateways that have died, and count them."""
