@@ -150,9 +150,7 @@ def _preset(name: str) -> Path:
 
 def _overlay(base: Json, top: Json) -> Json:
     return base | {
-        key: _overlay(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-        else value
+        key: _overlay(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
         for key, value in top.items()
     }
 
@@ -172,7 +170,5 @@ def _line_of(text: str, keys: list[str]) -> int:
     """The line of a nested key. tomllib keeps no positions, so look for each part after the one before."""
     lines, found = text.splitlines(), 0
     for key in keys:
-        found = next(
-            (n for n in range(found, len(lines)) if key in lines[n].split("#")[0].split("=")[0]), found
-        )
+        found = next((n for n in range(found, len(lines)) if key in lines[n].split("#")[0].split("=")[0]), found)
     return found + 1

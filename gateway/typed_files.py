@@ -13,9 +13,7 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise BadInput(
-            "FILE_UNREADABLE", f"Cannot read {path}: {error.strerror}.", "Check the path."
-        ) from None
+        raise BadInput("FILE_UNREADABLE", f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput("FILE_NOT_UTF8", f"{path}, line {line}: not UTF-8.", "Save it as UTF-8.") from None
