@@ -1,4 +1,5 @@
 import os
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
@@ -30,3 +31,31 @@ def real_trace():
         return REAL_TRACES / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+async def backend(anyio_backend):
+    from gateway.policy import load_policy
+    from gateway.sandbox.backends import open_backend
+
+    async with open_backend(load_policy(), "docker", print) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+async def open_trace(backend):
+    """Loads a path or bytes into a sandboxed engine, which lasts until the end of the module unless closed."""
+    from gateway.traces.engine import Engine
+
+    async def chunks(data):
+        for start in range(0, len(data), 1 << 20):
+            yield data[start : start + (1 << 20)]
+
+    async with AsyncExitStack() as stack:
+
+        async def load(source):
+            engine = await stack.enter_async_context(Engine(backend))
+            await engine.load(chunks(source if isinstance(source, bytes) else source.read_bytes()))
+            return engine
+
+        yield load

@@ -1,0 +1,214 @@
+"""One tenant's records and blobs. Nothing here can name another tenant, and nothing is stored in the clear."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from cryptography.exceptions import InvalidTag
+from sqlalchemy import ColumnElement, Connection, Engine, Row, Table, bindparam, delete, insert, select, tuple_, update
+
+from gateway.errors import NotFound
+from gateway.store.blobs import Blobs
+from gateway.store.crypto import Key, damaged
+from gateway.store.replicas import Replicas
+from gateway.store.schema import events, logs, loose_blobs, records, runs, tenants, usage
+
+_CHARGE = update(tenants).where(tenants.c.id == bindparam("who"))
+_CHARGE = _CHARGE.values(stored_bytes=tenants.c.stored_bytes + bindparam("size"))
+_GET = select(records).where(*(records.c[name] == bindparam(name) for name in ("tenant", "kind", "id")))
+_open_write: ContextVar[tuple[Connection, set[str]] | None] = ContextVar("open_write", default=None)
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+@dataclass(frozen=True)
+class Blob:
+    id: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    owner: str | None
+    at: float
+    blob: str | None
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Vault:
+    """Calls block, except for those on blobs."""
+
+    tenant: str
+    key: Key
+    #: JSON: how this tenant's policy narrows the operator's.
+    wishes: str
+    engine: Engine
+    blobs: Blobs
+    replicas: Replicas
+
+    @contextmanager
+    def writing(self, *topics: str) -> Iterator[Connection]:
+        """A transaction, or a part of the one that is open. Its commit wakes those who watch the topics.
+
+        It first locks the tenant's row, so a tenant's writes are serial on every replica, and a limit that
+        is checked inside one holds.
+        """
+        if outer := _open_write.get():
+            outer[1].update(topics)
+            yield outer[0]
+            return
+        woken = set(topics)
+        with self.engine.begin() as db:
+            if not db.execute(_CHARGE, {"who": self.tenant, "size": 0}).rowcount:
+                raise NotFound("TENANT_NOT_FOUND", "The tenant was deleted.")
+            token = _open_write.set((db, woken))
+            try:
+                yield db
+            finally:
+                _open_write.reset(token)
+            for topic in woken:
+                self.replicas.announce(db, topic)
+        for topic in woken:
+            self.replicas.wake(topic)
+
+    def rows(self, statement: Any, parameters: dict[str, Any] | None = None) -> Sequence[Row[Any]]:
+        if outer := _open_write.get():
+            return outer[0].execute(statement, parameters).all()
+        with self.engine.connect() as db:
+            return db.execute(statement, parameters).all()
+
+    def own(self, table: Table) -> ColumnElement[bool]:
+        return table.c.tenant == self.tenant
+
+    def mac(self, purpose: str, data: bytes) -> bytes:
+        return self.key.mac(purpose, data)
+
+    def charge(self, db: Connection, size: int) -> None:
+        db.execute(_CHARGE, {"who": self.tenant, "size": size})
+
+    def stored_bytes(self) -> int:
+        return int(self.rows(select(tenants.c.stored_bytes).where(tenants.c.id == self.tenant))[0][0])
+
+    def count(self, period: str, measure: str, amount: int) -> int:
+        """Add to one of the tenant's counters, and return its new value."""
+        this = (self.own(usage), usage.c.period == period, usage.c.measure == measure)
+        with self.writing() as db:
+            total = db.scalar(
+                update(usage).where(*this).values(amount=usage.c.amount + amount).returning(usage.c.amount)
+            )
+            if total is None:
+                db.execute(
+                    insert(usage), {"tenant": self.tenant, "period": period, "measure": measure, "amount": amount}
+                )
+        return amount if total is None else int(total)
+
+    def put(self, kind: str, id: str, data: bytes, *, owner: str | None = None, blob: Blob | None = None) -> None:
+        """Store a record, or replace it. Its blob, if it has one, is given once and stays."""
+        payload = self.key.seal(f"{kind} {id}", data)
+        place = {"tenant": self.tenant, "kind": kind, "id": id}
+        with self.writing() as db:
+            if old := db.execute(_GET, place).first():
+                growth = len(payload) - len(old.payload)
+                changes = {"payload": payload, "size": old.size + growth, "at": time.time()}
+                db.execute(update(records).filter_by(**place).values(changes))
+            else:
+                growth = len(payload) + (blob.size if blob else 0)
+                row = {"owner": owner, "at": time.time(), "size": growth, "blob": blob and blob.id, "payload": payload}
+                db.execute(insert(records), place | row)
+                if blob:
+                    db.execute(delete(loose_blobs).where(loose_blobs.c.id == blob.id))
+            self.charge(db, growth)
+
+    def get(self, kind: str, id: str) -> Record | None:
+        if not id.isprintable():  # not one of ours, and a database may refuse it
+            return None
+        found = self.rows(_GET, {"tenant": self.tenant, "kind": kind, "id": id})
+        return self._record(found[0]) if found else None
+
+    def page(
+        self, kind: str, limit: int = 1000, *, offset: int = 0, owner: str | None = None, after: Record | None = None
+    ) -> list[Record]:
+        """The most recently written first."""
+        query = select(records).where(self.own(records), records.c.kind == kind)
+        if owner:
+            query = query.where(records.c.owner == owner)
+        if after:
+            query = query.where(tuple_(records.c.at, records.c.id) < (after.at, after.id))
+        query = query.order_by(records.c.at.desc(), records.c.id.desc()).limit(limit).offset(offset)
+        return [self._record(row) for row in self.rows(query)]
+
+    def delete(self, kind: str, id: str) -> None:
+        """Delete a record with its blob, its log, its runs and all that it owns. Not inside `writing`."""
+        with self.writing() as db:
+            blobs = self._delete(db, (records.c.kind == kind) & (records.c.id == id))
+        for blob in blobs:
+            self._drop_if_loose(blob)
+
+    def delete_log(self, id: str) -> None:
+        with self.writing(id) as db:
+            size = db.scalar(delete(logs).where(self.own(logs), logs.c.id == id).returning(logs.c.size))
+            if size is not None:
+                db.execute(delete(events).where(self.own(events), events.c.log == id))
+                db.execute(delete(runs).where(self.own(runs), runs.c.session == id))
+                self.charge(db, -size)
+
+    @asynccontextmanager
+    async def write_blob(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[Blob]:
+        """Encrypt a stream as it arrives. The blob is removed on exit unless `put` has given it to a record."""
+        id, size = secrets.token_hex(16), 0
+        cipher = self.key.encryptor(id)
+        await asyncio.to_thread(self._loosen, id)
+        try:
+            with ExitStack() as stack:
+                file = stack.enter_context(self.blobs.writer(id))
+                async for chunk in chunks:
+                    size += len(chunk)
+                    await asyncio.to_thread(file.write, cipher.update(chunk))
+                await asyncio.to_thread(file.write, cipher.finalize())
+                await asyncio.to_thread(stack.close)
+            yield Blob(id, size)
+        finally:
+            await asyncio.shield(asyncio.to_thread(self._drop_if_loose, id))
+
+    async def read_blob(self, id: str) -> AsyncIterator[bytes]:
+        cipher, chunks = self.key.decryptor(id), self.blobs.read(id)
+        try:
+            while chunk := await asyncio.to_thread(next, chunks, b""):
+                yield cipher.update(chunk)
+            yield cipher.finalize()
+        except InvalidTag:
+            raise damaged(f"blob {id}") from None
+
+    def _record(self, row: Row[Any]) -> Record:
+        return Record(row.id, row.owner, row.at, row.blob, self.key.open(f"{row.kind} {row.id}", row.payload))
+
+    def _delete(self, db: Connection, which: ColumnElement[bool]) -> list[str]:
+        blobs = []
+        gone = delete(records).where(self.own(records), which).returning(records.c.id, records.c.size, records.c.blob)
+        for id, size, blob in db.execute(gone).all():
+            self.charge(db, -size)
+            self.delete_log(id)
+            if blob:
+                self._loosen(blob)
+                blobs.append(blob)
+            blobs += self._delete(db, records.c.owner == id)
+        return blobs
+
+    def _loosen(self, blob: str) -> None:
+        with self.writing() as db:
+            db.execute(insert(loose_blobs), {"tenant": self.tenant, "id": blob, "replica": self.replicas.id})
+
+    def _drop_if_loose(self, blob: str) -> None:
+        if self.rows(select(loose_blobs).where(loose_blobs.c.id == blob)):
+            self.blobs.delete(blob)
+            with self.engine.begin() as db:
+                db.execute(delete(loose_blobs).where(loose_blobs.c.id == blob))
