@@ -1,0 +1,67 @@
+"""What a route takes to learn its caller. Naming the role also audits the request, so no route can forget to."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from anyio import CancelScope, to_thread
+from fastapi import Depends, Request, params
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer, SecurityScopes
+
+from gateway.errors import GatewayError
+from gateway.service import Service
+from gateway.tenants import audit
+from gateway.tenants.identity import ROLES, Caller, Role
+
+#: A GET is audited if its route has one of these as a segment.
+DOWNLOADS = {"file", "export", "report", "reports", "log"}
+
+_bearer = HTTPBearer(auto_error=False, description="An API key, or an OIDC token. The scope is the least role.")
+_header = APIKeyHeader(name="X-API-Key", auto_error=False)
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Gateway = Annotated[Service, Depends(_service)]
+
+
+async def _caller(
+    request: Request,
+    service: Gateway,
+    needs: SecurityScopes,
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
+    header: Annotated[str | None, Depends(_header)],
+) -> AsyncIterator[Caller]:
+    caller = await to_thread.run_sync(service.tenants.authenticate, bearer.credentials if bearer else header)
+    outcome = "FAILED"
+    try:
+        caller.require(next(role for role in ROLES if role in needs.scopes))
+        yield caller
+        outcome = "ok"
+    except GatewayError as error:
+        outcome = error.code
+        raise
+    except RequestValidationError:
+        outcome = "INVALID_REQUEST"
+        raise
+    finally:
+        download = DOWNLOADS & set(request.scope["route"].path.split("/"))
+        if request.method != "GET" or download or outcome == "ROLE_REQUIRED":
+            made = getattr(request.state, "audited", "")
+            target = f"{request.scope['path']} {made}".strip()
+            with CancelScope(shield=True):
+                await to_thread.run_sync(audit.record, caller, request.method, target, outcome)
+
+
+def _role(least: Role) -> params.Security:
+    # With the scope "function", the audit entry is durable before the reply begins.
+    return params.Security(_caller, scopes=[least], scope="function")
+
+
+Viewer = Annotated[Caller, _role("viewer")]
+Analyst = Annotated[Caller, _role("analyst")]
+Admin = Annotated[Caller, _role("admin")]
+Operator = Annotated[Caller, _role("operator")]

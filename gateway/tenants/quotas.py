@@ -1,0 +1,82 @@
+"""A tenant's limits on storage, model tokens and requests. Each refusal names its key in the policy."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from threading import Lock
+
+from sqlalchemy import select
+
+from gateway.errors import OverLimit, TooLarge, Unavailable
+from gateway.store.log import day
+from gateway.store.schema import usage
+from gateway.store.vault import Vault
+from gateway.tenants.identity import Caller
+
+#: A replica reserves this share of a minute's requests in one write, and hands them out from memory.
+LEASES_PER_LIMIT = 50
+
+
+def storage_left(caller: Caller) -> int:
+    """Bytes. Raises when there are none."""
+    left = (caller.policy.limits.storage_mb << 20) - caller.vault.stored_bytes()
+    if left <= 0:
+        raise storage_full(caller)
+    return left
+
+
+def storage_full(caller: Caller) -> TooLarge:
+    message = f"This would pass the tenant's limit of {caller.policy.limits.storage_mb} MB (limits.storage_mb)."
+    return TooLarge("STORAGE_LIMIT", message, "Delete traces or sessions, or ask the operator for more.")
+
+
+def tokens_today(vault: Vault) -> int:
+    today = select(usage.c.amount).where(vault.own(usage), usage.c.period == day(time.time()))
+    return sum(row.amount for row in vault.rows(today.where(usage.c.measure.in_(("inputTokens", "outputTokens")))))
+
+
+def tokens_left(caller: Caller) -> int:
+    """Model tokens left for this UTC day. Raises when there are none."""
+    limit = caller.policy.limits.tokens_per_day
+    left = limit - tokens_today(caller.vault)
+    if left <= 0:
+        message = f"The tenant has used its {limit} model tokens for today (limits.tokens_per_day)."
+        raise OverLimit("TOKEN_LIMIT", message, "Try again after 00:00 UTC, or ask the operator for more.")
+    return left
+
+
+@dataclass
+class _Lease:
+    lock: Lock = field(default_factory=Lock)
+    #: The minute and the limit that it was taken under.
+    terms: tuple[int, int] = (0, 0)
+    left: int = 0
+    #: The shared counter, when this replica last added to it.
+    seen: int = 0
+
+
+class RequestRate:
+    """Counts requests by the clock's minute. Together, the replicas never admit more than the limit."""
+
+    def __init__(self) -> None:
+        self._leases: defaultdict[tuple[str, str], _Lease] = defaultdict(_Lease)
+
+    def admit(self, vault: Vault, counter: str, limit: int) -> None:
+        lease = self._leases[vault.tenant, counter]
+        with lease.lock:
+            minute, second = divmod(int(time.time()), 60)
+            if lease.terms != (minute, limit):
+                lease.terms, lease.left, lease.seen = (minute, limit), 0, 0
+            if not lease.left and lease.seen < limit:
+                size = max(1, limit // LEASES_PER_LIMIT)
+                try:
+                    lease.seen = vault.count(f"minute {minute}", counter, size)
+                except Unavailable as error:
+                    if error.code != "DISK_FULL":
+                        raise
+                    lease.seen += size  # count alone, so that people can still read and delete
+                lease.left = max(0, min(size, limit - (lease.seen - size)))
+            if not lease.left:
+                message = f"The tenant has made its {limit} requests for this minute (limits.requests_per_minute)."
+                raise OverLimit("RATE_LIMIT", message, f"Try again in {60 - second} s.")
+            lease.left -= 1
