@@ -1,0 +1,1 @@
+"""The untrusted side: runs only inside an agent sandbox, and never imports `gateway`."""
