@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from gateway.policy import BackendName, Runtime
+from gateway.policy import BackendName, Resources, Runtime
 
 Kind = Literal["engine"] | Runtime
 
@@ -35,11 +35,20 @@ class Sandbox(Protocol):
 class Backend(Protocol):
     name: BackendName
 
+    async def describe(self) -> str:
+        """One line for `smp doctor`: what runs the sandboxes, and how the limits are applied."""
+
     async def installed(self, kind: Kind) -> bool:
         """Whether `start` would need no build."""
 
-    async def start(self, kind: Kind) -> Sandbox:
-        """Build the image if need be, and start it. Raises Unavailable if any control cannot be applied."""
+    async def build(self, kind: Kind, *, accept_terms: bool = False) -> None:
+        """Build the image if need be. Qoder's is refused unless its terms are accepted."""
+
+    async def start(self, kind: Kind, *, probe: Resources | None = None) -> Sandbox:
+        """Build the image if need be, and start it. Raises Unavailable if any control cannot be applied.
+
+        With `probe`, the same image under the same controls runs the conformance probe, within those limits too.
+        """
 
     async def reap(self) -> int:
         """Remove the sandboxes of gateways that have died, and count them."""
