@@ -6,7 +6,6 @@ from collections.abc import Collection
 from pydantic_core import to_json
 
 from gateway.analysis.evidence import Evidence
-from gateway.errors import GatewayError
 from gateway.knowledge.access import Access
 from gateway.model import Json
 from gateway.store.crypto import Key
@@ -59,12 +58,12 @@ class PrivateLog:
     def _kept(self, type: str, data: Json) -> Json | None:
         access = self._access
         match type:
-            case "run_started":
+            case "run_started" | "findings":
                 return data
             case "progress":
                 return {"phase": data["phase"], "message": access.guard.clean(data["message"])}
             case "evidence":
-                evidence = Evidence.model_validate(data)
+                evidence = Evidence.model_validate(data["evidence"])
                 access.allow(evidence)
                 return data if access.keeps(evidence) else None
             case "agent_task_dispatched":
@@ -78,9 +77,6 @@ class PrivateLog:
                 return {"subject": self._tool(data["subject"]), "decision": data["decision"], "reason": WITHHELD}
             case "conclusion":
                 return {"conclusion": access.guard.clean(data["conclusion"])}
-            case "error":
-                error = access.veil(GatewayError(data["code"], data["message"], data.get("hint", "")))
-                return {"code": error.code, "message": error.message, "error": error.message, "hint": error.hint}
         return {field: data[field] for field in _PLAIN[type] if field in data} if type in _PLAIN else None
 
     def _tool(self, name: str) -> str:
