@@ -9,7 +9,6 @@ from types import ModuleType
 from typing import Any
 
 from runtimes.job import KEY, MODEL, SERVER, SYSTEM, Job
-from runtimes.loopback import tool_names
 
 
 class _Unused:
@@ -48,6 +47,7 @@ ENVIRONMENT = {
     "ENABLE_TOOL_SEARCH": "false",
     # Retries, deadlines and the sizes of results and of the context are the gateway's.
     "API_TIMEOUT_MS": FOR_EVER_MS,
+    "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
     "CLAUDE_CODE_MAX_CONTEXT_TOKENS": "100000000",
     "CLAUDE_CODE_MAX_RETRIES": "0",
@@ -70,8 +70,8 @@ class Adapter:
     def transcript(self) -> Path:
         return Path.home() / ".claude" / "projects" / str(Path.cwd()).replace("/", "-") / f"{self.session}.jsonl"
 
-    async def warm(self) -> None:
-        await self.launch()
+    async def warm(self, job: Job) -> None:
+        await self.launch(job)
 
     async def run(self, job: Job) -> None:
         if job.state:
@@ -81,9 +81,8 @@ class Adapter:
             self.transcript.write_bytes(transcript)
         if job.state or job.subagents != self.subagents:
             # Both are launch options.
-            self.subagents = job.subagents
             await self.client.disconnect()
-            await self.launch()
+            await self.launch(job)
         elif job.tools != self.tools:
             self.tools = job.tools
             await self.client.reconnect_mcp_server(SERVER)
@@ -95,7 +94,8 @@ class Adapter:
     async def state(self) -> bytes:
         return self.session.encode() + b"\n" + self.transcript.read_bytes()
 
-    async def launch(self) -> None:
+    async def launch(self, job: Job) -> None:
+        self.subagents, self.tools = job.subagents, job.tools
         url = f"http://127.0.0.1:{self.port}"
         analyst = sdk.AgentDefinition("Investigates one question.", SUBAGENT_MARK, disallowedTools=["Agent"])
         options = sdk.ClaudeAgentOptions(
@@ -107,7 +107,7 @@ class Adapter:
             strict_mcp_config=True,
             skills=[],
             verbatim_prompts=True,  # Otherwise "@/some/file" in a question sends that file to the model.
-            extra_args={"bare": None},
+            extra_args={} if self.subagents else {"bare": None},  # A bare CLI has no Agent tool.
             system_prompt=SYSTEM,
             model=MODEL,
             mcp_servers={SERVER: {"type": "http", "url": f"{url}/mcp"}},
@@ -121,4 +121,3 @@ class Adapter:
             await asyncio.sleep(0.01)
         if status != "connected":
             raise RuntimeError(f"The tool server is {status}")
-        self.tools = await tool_names(self.port)

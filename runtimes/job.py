@@ -28,8 +28,8 @@ class Job:
 class Adapter(Protocol):
     """Each adapter's module has a class of this name, made with the relay's port. Any error ends the sandbox."""
 
-    async def warm(self) -> None:
-        """Do all that can be done with no job. Until a job comes, the gateway answers model requests with 400."""
+    async def warm(self, job: Job) -> None:
+        """Get ready for a job like this one. If it is run, the gateway cans one model reply and refuses the next."""
 
     async def run(self, job: Job) -> None:
         """Continue the conversation, or `job.state` if there is one, until the SDK's loop ends."""

@@ -29,7 +29,3 @@ async def ask(port: int, path: str, body: object = None) -> Any:
 
 async def mcp(port: int, method: str, **params: object) -> Any:
     return (await ask(port, "/mcp", {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))["result"]
-
-
-async def tool_names(port: int) -> list[str]:
-    return [tool["name"] for tool in (await mcp(port, "tools/list"))["tools"]]

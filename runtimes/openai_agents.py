@@ -26,10 +26,10 @@ class Adapter:
             ),
         }
 
-    async def warm(self) -> None:
-        for protocol in self.models:
-            with suppress(BadRequestError):
-                await self.run(Job("Warm up.", protocol, ["warm"]))
+    async def warm(self, job: Job) -> None:
+        # The SDK builds its parsers when it first meets each kind of event.
+        with suppress(BadRequestError):
+            await self.run(job)
 
     async def run(self, job: Job) -> None:
         if job.state:
@@ -52,7 +52,7 @@ class Adapter:
         async def call(context: object, arguments: str) -> str:
             try:
                 result = await mcp(self.port, "tools/call", name=name, arguments=json.loads(arguments or "{}"))
-            except (ValueError, RuntimeError):
+            except (ValueError, KeyError, RuntimeError):
                 return "The arguments must be a JSON object of at most 1 MiB."
             return str(result["content"][0]["text"])
 

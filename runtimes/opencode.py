@@ -11,7 +11,7 @@ from subprocess import PIPE
 from typing import Any
 
 from runtimes.job import KEY, MODEL, PREFIX, SYSTEM, Job
-from runtimes.loopback import ask, tool_names
+from runtimes.loopback import ask
 
 PACKAGES = {
     "messages": "@ai-sdk/anthropic",
@@ -36,20 +36,19 @@ class Adapter:
         self.tools: list[str] = []
         self.database = Path.home() / ".local/share/opencode/opencode.db"
 
-    async def warm(self) -> None:
+    async def warm(self, job: Job) -> None:
         # It installs its plugin package into this folder, unless it cannot write there.
         folder = Path.home() / ".config/opencode"
         folder.mkdir(parents=True)
         (folder / ".gitignore").touch()
         folder.chmod(0o555)
-        program = next(Path(__file__).parents[1].glob("node_modules/opencode-linux-*/bin/opencode"))
         environment = {f"OPENCODE_DISABLE_{name}": "1" for name in DISABLED.split()} | {
             "OPENCODE_PURE": "1",
             "OPENCODE_EXPERIMENTAL_DISABLE_FILEWATCHER": "1",
             "OPENCODE_CONFIG_CONTENT": json.dumps(self.config()),
         }
         self.server = await asyncio.create_subprocess_exec(
-            program, "serve", "--hostname", "127.0.0.1", "--port", "0", stdout=PIPE, env=os.environ | environment
+            "opencode", "serve", "--hostname", "127.0.0.1", "--port", "0", stdout=PIPE, env=os.environ | environment
         )
         assert self.server.stdout
         async for line in self.server.stdout:
@@ -58,8 +57,8 @@ class Adapter:
                 break
         else:
             raise RuntimeError(f"OpenCode ended with exit code {await self.server.wait()}")
-        await self.prompt(await self.new_session(), "Warm up.", "chat_completions")
-        self.tools = await tool_names(self.relay)
+        await self.prompt(await self.new_session(), job.prompt, job.protocol)
+        self.tools = job.tools
         self.session = await self.new_session()
 
     async def run(self, job: Job) -> None:

@@ -18,11 +18,10 @@ class Adapter:
         self.port = port
         self.history: list[Any] = []
 
-    async def warm(self) -> None:
+    async def warm(self, job: Job) -> None:
         driver = Path(__file__).with_name("pi_driver.mjs")
         self.node = await asyncio.create_subprocess_exec("node", driver, stdin=PIPE, stdout=PIPE, limit=2**27)
-        for protocol in APIS:
-            await self.drive(Job("Warm up.", protocol, ["warm"]))
+        await self.drive(job)
 
     async def run(self, job: Job) -> None:
         if job.state:

@@ -1,11 +1,8 @@
 // Runs Pi's agent loop for runtimes/pi.py: one line of JSON in for each job, and one line out.
 import { createInterface } from "node:readline";
 import { Agent } from "@earendil-works/pi-agent-core";
-import { streamSimple as messages } from "@earendil-works/pi-ai/api/anthropic-messages";
-import { streamSimple as completions } from "@earendil-works/pi-ai/api/openai-completions";
-import { streamSimple as responses } from "@earendil-works/pi-ai/api/openai-responses";
 
-const streams = { "anthropic-messages": messages, "openai-completions": completions, "openai-responses": responses };
+const realStream = async (api) => (await import(`@earendil-works/pi-ai/api/${api}`)).streamSimple;
 
 async function fakeStream(text) {
   const { createModels, fauxAssistantMessage, fauxProvider } = await import("@earendil-works/pi-ai");
@@ -28,7 +25,7 @@ function tool(url, prefix, name) {
 
 for await (const line of createInterface({ input: process.stdin })) {
   const job = JSON.parse(line);
-  const stream = job.fakeAnswer ? await fakeStream(job.fakeAnswer) : streams[job.model.api];
+  const stream = await (job.fakeAnswer ? fakeStream(job.fakeAnswer) : realStream(job.model.api));
   const tools = job.tools.map((name) => tool(job.toolsUrl, job.prefix, name));
   const agent = new Agent({
     initialState: { systemPrompt: job.system, model: job.model, tools, messages: job.messages },

@@ -26,7 +26,7 @@ ADAPTERS = {
 }
 
 HEADER = struct.Struct(">BII")
-OPEN, DATA, CLOSE, STATE, JOB, READY, DONE = range(1, 8)
+OPEN, DATA, CLOSE, STATE, JOB, DONE = range(1, 7)
 # Within the gateway's limits.
 FRAME_BYTES = 256 * 1024
 STATE_BYTES = 16 * 1024 * 1024
@@ -84,10 +84,10 @@ class Relay:
         # Importing an SDK makes many objects and next to no garbage.
         gc.disable()
         adapter: Adapter = import_module(ADAPTERS[runtime]).Adapter(server.sockets[0].getsockname()[1])
-        await adapter.warm()
+        await adapter.warm(await self.jobs.get())
         gc.freeze()
         gc.enable()
-        self.send(READY)
+        self.send(DONE)
         while True:
             job = await self.jobs.get()
             await adapter.run(job)

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING, Self
 
 from gateway.agents.app import App
+from gateway.agents.catalog import RUNTIMES
 from gateway.agents.connection import Connection
 from gateway.agents.job import Job
 from gateway.agents.reported import ReportedAnswer
@@ -29,17 +30,17 @@ MAX_STATE_BYTES = 16 * 1024 * 1024
 class Agent:
     """Serves one session. After any error it is spent, and must be closed."""
 
-    def __init__(self, sandbox: Sandbox, runtime: Runtime, tools: Sequence[Tool] = ()) -> None:
+    def __init__(self, sandbox: Sandbox, runtime: Runtime) -> None:
         self.runtime = runtime
         #: The end of its stderr, once it has died. Untrusted, and it can hold anything that the session saw.
         self.stderr = ""
         self._sandbox = sandbox
-        self._app = App(tools)
+        self._app = App()
         self._connections: dict[int, Connection] = {}
         self._last_connection = 0
         self._answering = 0
         self._state: bytearray | None = None
-        self._awaited: FrameKind | None = FrameKind.READY
+        self._working = False
         self._warm = False
         self._failure: Exception | None = None
         self._changed = asyncio.Event()
@@ -48,18 +49,22 @@ class Agent:
         self._spawn(self._read())
 
     @classmethod
-    async def start(cls, backend: Backend, runtime: Runtime, tools: Sequence[Tool] = ()) -> Self:
-        """Returns once the SDK is warm. A first job with just these `tools` starts sooner than one with others."""
-        agent = cls(await backend.start(runtime), runtime, tools)
+    async def start(cls, backend: Backend, runtime: Runtime, tools: Sequence[Tool] = (), protocol: str = "") -> Self:
+        """Returns once the SDK is warm. It can take any job, but is quickest with these `tools` and this `protocol`."""
+        protocol = protocol or next(iter(RUNTIMES[runtime].protocols), "")
+        agent = cls(await backend.start(runtime), runtime)
         try:
             async with asyncio.timeout(START_S):
-                await agent._settled()
+                await agent._work(
+                    Job("Warm up.", "", protocol, tools, keep_state=False), App(tools, rehearsal=protocol)
+                )
         except BaseException as error:
             await agent.close()
             if isinstance(error, TimeoutError):
                 message = f"The {runtime} sandbox was not ready after {START_S} s."
                 raise Unavailable("AGENT_START_TIMEOUT", message, "Check the machine's load; `smp doctor`.") from None
             raise
+        agent._warm = True
         return agent
 
     @property
@@ -70,21 +75,7 @@ class Agent:
         """Continue the conversation until the SDK's loop ends. Returns its opaque state, if wanted and not too big."""
         if isinstance(model, ReportedAnswer):
             await model.begin(job)
-        self._app = App(job.tools, call_tool, model)
-        self._state = bytearray() if job.keep_state else None
-        self._awaited = FrameKind.DONE
-        try:
-            if self.alive:
-                await self._send(job.encode())
-            await self._settled()
-            return bytes(self._state) if self._state else None
-        except asyncio.CancelledError:
-            self._fail(Unavailable("AGENT_CLOSED", "The agent was stopped in mid-run.", "Ask again."))
-            raise
-        finally:
-            self._app, self._state = App(job.tools), None
-            for tunnel in self._tunnels:
-                tunnel.cancel()
+        return await self._work(job, App(job.tools, call_tool, model))
 
     async def close(self) -> None:
         self._fail(Unavailable("AGENT_CLOSED", "The agent sandbox has been closed.", "Ask again."))
@@ -93,13 +84,26 @@ class Agent:
         finally:
             await self._sandbox.close()
 
-    async def _settled(self) -> None:
-        # An SDK can finish on a stream's last event while the proxy is still logging that turn.
-        while self.alive and (self._awaited or self._answering):
-            self._changed.clear()
-            await self._changed.wait()
-        if self._failure:
-            raise self._failure
+    async def _work(self, job: Job, app: App) -> bytes | None:
+        self._app, self._state, self._working = app, bytearray() if job.keep_state else None, True
+        try:
+            # In a task, so that a sandbox which has stopped reading cannot hold up the news of its failure.
+            if self.alive:
+                self._spawn(self._send(job.encode()))
+            # An SDK can finish on a stream's last event while the proxy is still logging that turn.
+            while self.alive and (self._working or self._answering):
+                self._changed.clear()
+                await self._changed.wait()
+            if self._failure:
+                raise self._failure
+            return bytes(self._state) if self._state else None
+        except asyncio.CancelledError:
+            self._fail(Unavailable("AGENT_CLOSED", "The agent was stopped in mid-run.", "Ask again."))
+            raise
+        finally:
+            self._app, self._state = App(job.tools), None
+            for tunnel in self._tunnels:
+                tunnel.cancel()
 
     async def _read(self) -> None:
         try:
@@ -124,12 +128,12 @@ class Agent:
                 self._connections[frame.connection].end()
             case FrameKind.DATA | FrameKind.CLOSE if frame.connection <= self._last_connection:
                 pass  # It crossed our own CLOSE.
-            case FrameKind.STATE if self._awaited is FrameKind.DONE and self._state is not None:
+            case FrameKind.STATE if self._working and self._state is not None:
                 if len(self._state) + len(frame.payload) > MAX_STATE_BYTES:
                     raise Violation(f"over {MAX_STATE_BYTES >> 20} MiB of state")
                 self._state += frame.payload
-            case self._awaited:
-                self._awaited, self._warm = None, True
+            case FrameKind.DONE if self._working:
+                self._working = False
                 self._changed.set()
             case _:
                 raise Violation(f"a {frame.kind.name} frame out of turn")

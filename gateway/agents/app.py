@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gateway.agents import tool_server
@@ -19,13 +20,15 @@ CONNECT_S = 10
 _NO_RUN = b'{"type": "error", "error": {"type": "invalid_request_error", "message": "No run is under way."}}'
 
 
-@dataclass(frozen=True)
+@dataclass
 class App:
-    """One run's. Between runs, tools can be listed and nothing else: a warm-up's model request ends here."""
+    """One run's. Between runs, tools can be listed and nothing else."""
 
     tools: Sequence[Tool] = ()
     call_tool: CallTool | None = None
     model: "ModelProxy | ReportedAnswer | None" = None
+    #: While an SDK warms up, its first model request gets the canned reply of this protocol, and its next a refusal.
+    rehearsal: str | None = None
 
     async def answer(self, request: Request, connection: Connection, *, crowded: bool) -> None:
         if request.method != "POST":
@@ -33,6 +36,9 @@ class App:
         elif request.target == "/mcp":
             status, body = await tool_server.answer(request.body, self.tools, self.call_tool)
             await connection.reply(status, body, last=crowded)
+        elif self.rehearsal:
+            canned, self.rehearsal = Path(__file__).with_name("rehearsal") / f"{self.rehearsal}.sse", None
+            await connection.reply(200, canned.read_bytes(), content_type="text/event-stream")
         elif self.model is None:
             await connection.reply(400, _NO_RUN)
         elif isinstance(self.model, ReportedAnswer):

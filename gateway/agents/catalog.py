@@ -8,6 +8,7 @@ class Capabilities(Model):
     package: str
     #: As pinned in sandbox_images/. Opaque state is good only for the version that wrote it.
     version: str
+    #: The usual one first.
     protocols: list[str]
     install: str
     #: Whether its model requests pass the proxy, and so are checked, logged first and metered.
@@ -38,13 +39,13 @@ RUNTIMES: dict[Runtime, Capabilities] = {
     "pi-agent-core": Capabilities(
         package="@earendil-works/pi-agent-core",
         version="1.11.0",
-        protocols=["messages", "responses", "chat_completions"],
+        protocols=["chat_completions", "responses", "messages"],
         install="smp images build pi-agent-core",
     ),
     "opencode": Capabilities(
         package="opencode-linux-x64",
         version="1.19.5",
-        protocols=["messages", "responses", "chat_completions"],
+        protocols=["chat_completions", "responses", "messages"],
         install="smp images build opencode",
     ),
     "qoder-agent-sdk": Capabilities(

@@ -57,8 +57,10 @@ class Connection:
             self.held -= self._parsed - unparsed
             self._parsed = unparsed
 
-    async def reply(self, status: int, body: bytes = b"", *, last: bool = False) -> None:
-        headers = [("content-type", "application/json"), ("content-length", str(len(body)))]
+    async def reply(
+        self, status: int, body: bytes = b"", *, content_type: str = "application/json", last: bool = False
+    ) -> None:
+        headers = [("content-type", content_type), ("content-length", str(len(body)))]
         if last:
             headers.append(("connection", "close"))
         await self._emit(h11.Response(status_code=status, headers=headers), h11.Data(body), h11.EndOfMessage())

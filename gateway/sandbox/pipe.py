@@ -21,9 +21,8 @@ class FrameKind(IntEnum):
     DATA = 2  # bytes of a connection
     CLOSE = 3  # a connection has ended
     STATE = 4  # a piece of the SDK's opaque state, ahead of JOB or DONE
-    JOB = 5  # to the sandbox: what to do, as JSON
-    READY = 6  # from the sandbox: it is warm
-    DONE = 7  # from the sandbox: the SDK's loop has ended
+    JOB = 5  # to the sandbox: what to do, as JSON. The first job is to warm up
+    DONE = 6  # from the sandbox: the job has ended
 
 
 @dataclass(frozen=True)
