@@ -1,0 +1,122 @@
+"""How an answer's Markdown is laid out, which decides the citations that a number may rest on."""
+
+import re
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gateway.analysis.claims.citations import Citation
+
+Kind = Literal["text", "heading", "item", "row", "diagram", "code"]
+
+#: Stands in for each character of a citation, so that its digits and dots are not read as prose.
+MASK = "\x01"
+
+_FENCE = re.compile(r"[\s>]*(`{3,}|~{3,})([^`]*)$")
+_KINDS: dict[Kind, re.Pattern[str]] = {
+    "heading": re.compile(r"#{1,6}\s"),
+    "item": re.compile(r"[\s>]*(?:[-*+•]|\d{1,2}[.)])\s"),
+    "row": re.compile(r"\s*\|"),
+}
+_SENTENCE_END = re.compile(r"(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!approx)[.!?](?=[\s\x01*)]|$)|[。！？])[\s*)\x01]*")
+_SOURCE_NOTE = re.compile(r"[\s*_(>]*(?:sources?|evidence|data|from|来源|数据来源|证据|依据)?[\s*_:：]*\x01", re.I)
+
+
+@dataclass
+class Block:
+    """A paragraph, a heading, an item of a list, a row of a table, or a line within a fence."""
+
+    kind: Kind
+    start: int
+    end: int
+    #: The blocks that speak for the whole list, table or diagram: its header, lead-in, and note of sources.
+    frame: list["Block"] = field(default_factory=list)
+    header: "Block | None" = None
+
+
+class Layout:
+    def __init__(self, text: str, citations: list[Citation]) -> None:
+        characters = list(text)
+        for citation in citations:
+            characters[citation.start : citation.end] = MASK * (citation.end - citation.start)
+        self.text = "".join(characters)
+        self._citations = citations
+        self._citation_starts = [citation.start for citation in citations]
+        self._blocks = _framed(_blocks(self.text), self.text)
+        self._block_starts = [block.start for block in self._blocks]
+        self._sentence_ends = [match.end() for match in _SENTENCE_END.finditer(self.text)]
+        self._spans = list(re.finditer(r"`([^`\n]+)`", self.text))
+
+    def block(self, at: int) -> Block:
+        return self._blocks[bisect_right(self._block_starts, at) - 1]
+
+    def sentence(self, at: int) -> tuple[int, int]:
+        block, ends = self.block(at), self._sentence_ends
+        if block.kind == "row":
+            return block.start, block.end
+        n = bisect_right(ends, at)
+        return max(block.start, ends[n - 1] if n else 0), min(block.end, ends[n] if n < len(ends) else block.end)
+
+    def code_span(self, at: int) -> str | None:
+        """The text of the code span around this place."""
+        n = bisect_right(self._spans, at, key=lambda span: span.start()) - 1
+        return self._spans[n][1] if n >= 0 and at < self._spans[n].end() else None
+
+    def column_heading(self, at: int) -> str:
+        block = self.block(at)
+        if not block.header:
+            return ""
+        column = len(re.findall(r"(?<!\\)\|", self.text[block.start : at]))
+        return "".join(self.text[block.header.start : block.header.end].split("|")[column : column + 1])
+
+    def attached(self, end: int) -> list[Citation]:
+        """The citations that follow a number at once."""
+        match = re.compile(r"[ *_`)）]{0,4}\x01[\x01 ,;]*").match(self.text, end)
+        return self._within(*match.span()) if match else []
+
+    def nearby(self, at: int) -> list[Citation]:
+        """The citations of its sentence. Failing those, of its paragraph, and then of its list or table."""
+        block = self.block(at)
+        found = self._within(*self.sentence(at)) or self._within(block.start, block.end)
+        found = found or [citation for each in block.frame for citation in self._within(each.start, each.end)]
+        return sorted(found, key=lambda citation: (citation.start < at, abs(citation.start - at)))
+
+    def _within(self, start: int, end: int) -> list[Citation]:
+        return self._citations[bisect_left(self._citation_starts, start) : bisect_left(self._citation_starts, end)]
+
+
+def _blocks(text: str) -> list[Block]:
+    blocks: list[Block] = []
+    fence, fenced = "", "code"
+    for line in re.finditer(r"[^\n]*\S[^\n]*", text):
+        marker = _FENCE.match(line[0])
+        kind: Kind = next((kind for kind, pattern in _KINDS.items() if pattern.match(line[0])), "text")
+        if fence or marker:
+            if not fence and marker:
+                fence, fenced = marker[1], marker[2].strip().lower()
+            elif marker and marker[1].startswith(fence) and not marker[2].strip():
+                fence = ""
+            # A fence with no language is as likely to hold a drawn breakdown as a program.
+            kind = "diagram" if fenced in ("", "text", "txt", "plain", "plaintext", "markdown", "md") else "code"
+        elif kind == "text" and blocks and blocks[-1].kind in ("text", "item") and blocks[-1].end + 1 == line.start():
+            blocks[-1].end = line.end()
+            continue
+        blocks.append(Block(kind, *line.span()))
+    return blocks
+
+
+def _framed(blocks: list[Block], text: str) -> list[Block]:
+    frame: list[Block] = []
+    for before, block in zip([None, *blocks], blocks, strict=False):
+        if block.kind in ("text", "heading"):
+            if _SOURCE_NOTE.match(text, block.start):
+                frame.append(block)
+            frame = []
+        elif before and before.kind == block.kind:
+            if block.kind == "row":
+                block.header = before.header or before
+        else:
+            frame = [before] if before and before.kind in ("text", "heading") else []
+            frame += [block] if block.kind == "row" else []
+        block.frame = frame
+    return blocks

@@ -1,0 +1,149 @@
+"""A result as the report shows it: safe HTML in which each number links to the cell behind it."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+
+from gateway.analysis.claims import Claim, find_citations, match_row
+from gateway.analysis.claims.citations import Citation
+from gateway.analysis.conclusion import claim_note, tally, unanswered
+from gateway.analysis.evidence import Cell, Column, Evidence, Finding
+from gateway.analysis.labels import label
+from gateway.analysis.report.charts import charts
+from gateway.analysis.result import Result
+from gateway.analysis.unseen import UNSEEN
+
+#: Of a longer table, the report shows this many rows and any that is linked to.
+MAX_ROWS = 300
+
+_MARKDOWN = MarkdownIt("zero", {"breaks": True}).enable(
+    ["heading", "list", "blockquote", "fence", "table", "hr", "emphasis", "backticks", "escape", "newline"]
+)
+_SLOT = re.compile("\ue000([\ue010-\ue019]+)\ue001")
+_SLOT_DIGITS = {ord("0") + n: 0xE010 + n for n in range(10)}
+
+
+class Row(NamedTuple):
+    number: int
+    id: str | None
+    #: Each cell's id, if a number links to it, its column's type, and its text.
+    cells: list[tuple[str | None, str, str]]
+
+
+class View:
+    """Links are recorded as they are made, so the evidence must be rendered after all that points at it."""
+
+    def __init__(self, result: Result, prefix: str) -> None:
+        self.result, self.prefix = result, prefix
+        self.tables = {table.meta.evidence_ref_id: table for table in result.evidence}
+        self.numbers = {ref: n for n, ref in enumerate(self.tables, 1)}
+        self.linked: set[tuple[str, int | None, str | None]] = set()
+        self.tally = tally(result.claim_verification_result, result.language)
+        self.derived = [claim for claim in result.claim_verification_result.claim_results if claim.formula]
+        self.missing = unanswered(result.scene, result.findings, result.gaps)
+        problems = [finding for finding in result.findings if finding.severity != "info"]
+        self.caveats = [finding for finding in problems if finding.scene == "quality"]
+        self.causes = [finding for finding in problems if finding.scene != "quality"]
+        self.measured = [finding for finding in result.findings if finding.severity == "info"]
+        #: What was measured in the scene of the worst finding, as opposed to what caused it.
+        self.summary = next(
+            (f for f in result.findings if f.scene == result.findings[0].scene and f.explained_ms is None), None
+        )
+        self.longest = max((finding.explained_ms or 0 for finding in self.causes), default=0)
+        self.charts = charts(result.evidence)
+
+    def label(self, key: str, **values: object) -> str:
+        return label(self.result.language, key, **values)
+
+    def anchor(self, ref: str, row: int | None = None, column: str | None = None) -> str:
+        self.linked.add((ref, row, column))
+        names = self.tables[ref].data.columns if ref in self.tables else []
+        place = (self.numbers.get(ref, 0), row, names.index(column) if column in names else None)
+        return self.prefix + "e" + "-".join(str(part) for part in place if part is not None)
+
+    def answer(self) -> Markup:
+        """Numbers and citations pass through Markdown as placeholders, so that no text of the model's becomes a tag."""
+        text, claims = self.result.answer, self.result.claim_verification_result.claim_results
+        slots = [(claim.start, claim.end, self._claim(claim)) for claim in claims]
+        ends = {claim.end for claim in claims if claim.cells and not claim.unsupported}
+        for citation in find_citations(text, self.tables):
+            start = citation.start - (text[citation.start - 1 : citation.start] == " ")
+            # A number that is itself the link needs no note after it.
+            if ends.intersection(range(start - 2, start + 1)):
+                slots.append((start, citation.end, Markup()))
+            elif all(ref in self.tables for ref in citation.tables):
+                slots.append((start, citation.end, self._citation(citation)))
+        slots.sort(key=lambda slot: slot[0])
+        source, done = "", 0
+        for n, (start, end, html) in enumerate(slots):
+            source += UNSEEN.sub("", text[done:start])
+            source += f"\ue000{str(n).translate(_SLOT_DIGITS)}\ue001" if html else ""
+            done = end
+        tokens = _MARKDOWN.parse(source + UNSEEN.sub("", text[done:]))
+        for token in tokens:
+            token.info = ""
+            token.attrs.pop("style", None)
+            if token.type.startswith("heading"):
+                token.tag = "h3"
+        page = _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {})
+        return Markup(_SLOT.sub(lambda slot: slots[int("".join(str(ord(c) - 0xE010) for c in slot[1]))][2], page))
+
+    def said(self, text: str, finding: Finding | None = None) -> Markup:
+        """A skill's sentence, in which backticks enclose names from the trace."""
+        ref = finding.evidence_refs[0] if finding and finding.evidence_refs else ""
+        parts = UNSEEN.sub("\ufffd", text).split("`")
+        html = Markup()
+        for n, part in enumerate(parts):
+            if n % 2:
+                html += Markup("<code>{}</code>").format(part)
+                continue
+            done = 0
+            for claim in match_row(part, self.tables[ref], finding.row) if finding and ref in self.tables else []:
+                html += escape(part[done : claim.start]) + self._claim(claim)
+                done = claim.end
+            html += part[done:]
+        return html
+
+    def rows(self, table: Evidence) -> Iterator[Row]:
+        ref = table.meta.evidence_ref_id
+        wanted = {row for linked, row, _ in self.linked if linked == ref}
+
+        def anchor(row: int, column: str | None) -> str | None:
+            return self.anchor(ref, row, column) if (ref, row, column) in self.linked else None
+
+        for n, cells in enumerate(table.data.rows):
+            if n < MAX_ROWS or n in wanted:
+                shown = zip(table.display.columns, cells, strict=False)
+                yield Row(n, anchor(n, None), [(anchor(n, c.name), c.type, cell_text(cell, c)) for c, cell in shown])
+
+    def _claim(self, claim: Claim) -> Markup:
+        html, note = escape(claim.text), claim_note(claim, self.result.language)
+        if claim.cells:
+            cell = claim.cells[0]
+            source = claim.formula or f"{cell.evidence_ref_id}#{cell.row}.{cell.column}".removesuffix("#None.None")
+            derived = claim.formula and f"{self.prefix}d{claim.start}"
+            target = derived or self.anchor(cell.evidence_ref_id, cell.row, cell.column)
+            title = UNSEEN.sub("", f"{source} = {claim.evidence_value}")
+            html = Markup('<a class="number" href="#{}" title="{}">{}</a>').format(target, title, html)
+        if claim.status == "verified":
+            return html
+        kind = "unverified" if claim.unsupported else claim.status
+        return Markup('<span class="{}">{} <small>{}</small></span>').format(kind, html, note)
+
+    def _citation(self, citation: Citation) -> Markup:
+        ref = citation.tables[0]
+        row = re.search(rf"{re.escape(ref)}#(\d+)", citation.text)
+        target = self.anchor(ref, int(row[1]) if row and int(row[1]) < len(self.tables[ref].data.rows) else None)
+        return Markup('<a class="cite" href="#{}" title="{}">{}</a>').format(target, citation.text, self.numbers[ref])
+
+
+def cell_text(cell: Cell, column: Column) -> str:
+    if cell is None or (isinstance(cell, float) and not math.isfinite(cell)):
+        return "–"
+    if isinstance(cell, str) or column.type != "number" or abs(cell) > 2**53:
+        return str(cell)
+    return f"{cell:,}".removesuffix(".0")
