@@ -124,8 +124,12 @@ class Access:
         """Whether a table may outlive the run. A skill's SQL and rows can repeat its parameters, so once the
         model has read private text, each parameter that is text must be a name already seen in the trace.
         """
-        texts = [value for value in evidence.meta.params.values() if isinstance(value, str) and value]
-        return evidence.meta.source != "agent_sql" and (not self.guard.armed or all(map(self.guard.allows, texts)))
+        guard = self.guard
+        harmless = (
+            guard.allows(value) if value and isinstance(value, str) else guard.clean(str(value)) == str(value)
+            for value in evidence.meta.params.values()
+        )
+        return evidence.meta.source != "agent_sql" and (not guard.armed or all(harmless))
 
     def allow(self, evidence: Evidence | Iterable[Evidence]) -> None:
         """Keep the names in these tables readable. Tables that the model could have filled are passed over."""

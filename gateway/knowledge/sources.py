@@ -1,7 +1,8 @@
 """A tenant's registered sources. Each is a record that owns its index, which is an encrypted blob."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from datetime import datetime
 from typing import Literal
 
 from gateway.errors import NotFound
@@ -22,7 +23,7 @@ class Source(Model):
     #: The source's own consent to `provider_send`.
     send_to_provider: bool = False
     index_id: str = ""
-    indexed_at: str = ""
+    indexed_at: datetime | None = None
     files: int = 0
     text_bytes: int = 0
     #: How many files were left out, by reason.
@@ -32,7 +33,8 @@ class Source(Model):
 def find(vault: Vault, id: str) -> Source:
     if record := vault.get("source", id):
         return Source.model_validate_json(record.data)
-    raise _gone()
+    hint = "`smp codebase list` and `smp knowledge list` show the registered ones."
+    raise NotFound("SOURCE_NOT_FOUND", "There is no such private source, or it was revoked.", hint)
 
 
 def listed(vault: Vault) -> list[Source]:
@@ -49,8 +51,8 @@ def revoke(vault: Vault, id: str) -> None:
     vault.delete("source", find(vault, id).id)
 
 
-async def save(vault: Vault, source: Source, image: bytes, *, replaces: bool) -> Source:
-    """Store a source with its serialised index."""
+async def save(vault: Vault, source: Source, image: bytes, check_room: Callable[[int], None]) -> Source:
+    """Store a source with its serialised index, which replaces the one that it had."""
 
     async def chunks() -> AsyncIterator[bytes]:
         for start in range(0, len(image), CHUNK):
@@ -59,11 +61,12 @@ async def save(vault: Vault, source: Source, image: bytes, *, replaces: bool) ->
     def commit(blob: Blob) -> Source:
         with vault.writing():
             # Read again: it may have been revoked, or lost its consent, while it was being indexed.
-            before = find(vault, source.id) if replaces else source
+            before = find(vault, source.id) if source.index_id else source
+            check_room(blob.size)
             vault.put("source_index", blob.id, b"", owner=source.id, blob=blob)
             changes = {"index_id": blob.id, "send_to_provider": before.send_to_provider}
             saved = _put(vault, source.model_copy(update=changes))
-        if replaces:
+        if before.index_id:
             vault.delete("source_index", before.index_id)
         return saved
 
@@ -81,8 +84,3 @@ async def open_index(vault: Vault, source: Source) -> Index:
 def _put(vault: Vault, source: Source) -> Source:
     vault.put("source", source.id, source.model_dump_json().encode())
     return source
-
-
-def _gone() -> NotFound:
-    hint = "`smp codebase list` and `smp knowledge list` show the registered ones."
-    return NotFound("SOURCE_NOT_FOUND", "There is no such private source, or it was revoked.", hint)

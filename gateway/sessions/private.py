@@ -71,7 +71,7 @@ class PrivateLog:
             case "agent_response":
                 shown = access.take_shown()
                 result = "\n".join(f"{place.path}:{place.line}" for place in shown) or WITHHELD
-                status = {"taskId": data["taskId"], "isError": bool(data.get("isError"))}
+                status = {field: data[field] for field in ("taskId", "isError", "code") if field in data}
                 return status | {"result": result, "locations": [place.wire() for place in shown]}
             case "permission":
                 return {"subject": self._tool(data["subject"]), "decision": data["decision"], "reason": WITHHELD}
