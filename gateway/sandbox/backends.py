@@ -37,11 +37,11 @@ async def open_backend(
         yield backend
 
 
-def _candidates(policy: Policy, choice: str | None, environ: Mapping[str, str]) -> list[str]:
+def _candidates(policy: Policy, choice: str | None, environ: Mapping[str, str]) -> list[BackendName]:
     if choice and choice not in NAMES:
         raise BadInput("INVALID_SETTING", f"There is no sandbox backend {choice!r}.", f"Use {', '.join(NAMES)}.")
     wanted = [choice] if choice else ["docker", "bubblewrap"] if sys.platform == "linux" else ["docker"]
-    allowed = [name for name in wanted if name in policy.sandbox.backends]
+    allowed = [name for name in NAMES if name in wanted and name in policy.sandbox.backends]
     if not allowed:
         hint = f"Set SMARTPERFETTO_SANDBOX to one that sandbox.backends lists: {policy.sandbox.backends}."
         raise Forbidden("POLICY_DENIED", f"The policy {policy.name} does not allow {' or '.join(wanted)}.", hint)
@@ -52,6 +52,11 @@ def _candidates(policy: Policy, choice: str | None, environ: Mapping[str, str]) 
 
 
 def _open(name: str, policy: Policy, cache: Cache) -> AbstractAsyncContextManager[Backend]:
+    """Each is imported only if it is wanted, since the clients of Docker and Kubernetes are slow to load."""
+    if name == "bubblewrap":
+        from gateway.sandbox.bubblewrap import open_bubblewrap
+
+        return open_bubblewrap(policy, cache)
     from gateway.sandbox.docker import open_docker
 
     return open_docker(policy, cache)

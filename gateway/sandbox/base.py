@@ -8,6 +8,9 @@ from gateway.policy import BackendName, Resources, Runtime
 
 Kind = Literal["engine"] | Runtime
 
+#: How long `fate` waits for a sandbox that has not ended. Its exit code is then None.
+FATE_WAIT_S = 3
+
 
 @dataclass(frozen=True)
 class Fate:

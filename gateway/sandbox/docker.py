@@ -20,7 +20,7 @@ from requests import RequestException
 from gateway.errors import Unavailable
 from gateway.policy import BackendName, Policy, Resources
 from gateway.sandbox import recipe
-from gateway.sandbox.base import Fate, Kind
+from gateway.sandbox.base import FATE_WAIT_S, Fate, Kind
 from gateway.sandbox.cache import Cache
 from gateway.sandbox.docker_images import build_image, has_image
 from gateway.sandbox.janitor import RUN_LABEL
@@ -30,7 +30,6 @@ from gateway.sandbox.streams import STDERR, Streams
 T = TypeVar("T")
 OWNER_LABEL, EXPIRES_LABEL = "smartperfetto.owner", "smartperfetto.expires"
 ENGINE_TIMEOUT_S = 30
-FATE_WAIT_S = 3
 HINT = "Check that the Docker engine is running and that `docker info` works for this user."
 
 
@@ -188,7 +187,7 @@ class Docker:
                 read_only=True,
                 cap_drop=["ALL"],
                 security_opt=["no-new-privileges", f"seccomp={self._seccomp}"],
-                tmpfs={"/tmp": f"size={limits.scratch_mb}m,mode=1777,noexec,nosuid,nodev"},
+                tmpfs={"/tmp": f"size={limits.scratch_mb}m,uid={recipe.USER},noexec,nosuid,nodev"},
                 mem_limit=limits.memory_mb << 20,
                 memswap_limit=limits.memory_mb << 20,
                 pids_limit=limits.processes,

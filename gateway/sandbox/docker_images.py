@@ -3,6 +3,7 @@
 import io
 import tarfile
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -21,7 +22,7 @@ LOCAL_BASE = "smartperfetto/base:bookworm"
 
 def has_image(api: APIClient, tag: str) -> bool:
     try:
-        api.inspect_image(tag)
+        api.inspect_image(tag)  # type: ignore[no-untyped-call]
     except NotFound:
         return False
     return True
@@ -52,18 +53,17 @@ def base_image(api: APIClient, cache: Cache) -> str:
                 return name
         name = chosen or PUBLIC_BASE
         cache.say(f"Pulling {name}")
-        try:
+        with suppress(APIError):
             api.pull(name)
-            api.inspect_image(name)  # a pull that fails midway still answers 200
-        except APIError:
-            if chosen:
-                raise
-            cache.say("It is out of reach; making a base image from Debian's packages")
-            api.import_image_from_file(
-                str(cache.get("debian-bookworm", _bootstrap) / "base.tar"), *LOCAL_BASE.split(":")
-            )
-            return LOCAL_BASE
-        return name
+        if has_image(api, name):  # a pull that fails midway still answers 200
+            return name
+        if chosen:
+            message = f"SMARTPERFETTO_BASE_IMAGE is {chosen}, which the engine does not have and cannot pull."
+            raise Unavailable("IMAGE_BUILD_FAILED", message, f"Run `docker pull {chosen}` first.")
+        cache.say("It is out of reach; making a base image from Debian's packages")
+        archive = cache.get("debian-bookworm", _bootstrap) / "base.tar"
+        api.import_image_from_file(str(archive), *LOCAL_BASE.split(":"))
+        return LOCAL_BASE
 
 
 def build(
@@ -71,7 +71,7 @@ def build(
 ) -> None:
     with tempfile.TemporaryFile() as context:
         _pack(context, files, app)
-        steps = api.build(
+        replies = api.build(
             fileobj=context,
             custom_context=True,
             tag=tag,
@@ -81,8 +81,12 @@ def build(
             decode=True,
             use_config_proxy=False,
         )
-        output = "".join(step.get("stream") or step.get("error", "") for step in steps)
+        steps = list(replies)
+    for stage in [step["aux"]["ID"] for step in steps if "aux" in step][:-1]:  # each is as large as the image
+        with suppress(APIError):
+            api.remove_image(stage)
     if not has_image(api, tag):
+        output = "".join(step.get("stream") or step.get("error", "") for step in steps)
         hint = f"Check the engine's disk space. A SMARTPERFETTO_BASE_IMAGE needs Python {PYTHON} and glibc 2.34."
         raise Unavailable("IMAGE_BUILD_FAILED", f"Docker could not build {tag}: {output[-600:]}", hint)
 

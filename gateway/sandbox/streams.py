@@ -23,7 +23,7 @@ class Tail(bytearray):
         del self[:-STDERR_BYTES]
 
     def text(self) -> str:
-        return self.decode(errors="replace")
+        return self.decode(errors="replace").strip()
 
 
 class Streams(asyncio.StreamReaderProtocol):

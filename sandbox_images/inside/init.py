@@ -26,6 +26,7 @@ def main(seconds: int, processes: int, command: list[str]) -> int:
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    os.write(2, b"\n")  # tells the gateway that the sandbox is set up
     child = os.posix_spawnp(command[0], command, os.environ, setsigdef=[signal.SIGPIPE]) if command else None
 
     events = select.poll()
