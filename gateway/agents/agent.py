@@ -109,6 +109,7 @@ class Agent:
         try:
             while True:
                 self._accept(await read_frame(self._sandbox.reader))
+                await asyncio.sleep(0)  # A flood of small frames must not keep the event loop to itself.
         except (EOFError, ConnectionError):
             raise await self._cause_of_death() from None
 

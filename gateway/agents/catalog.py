@@ -2,6 +2,7 @@
 
 from gateway.model import Model
 from gateway.policy import Runtime
+from gateway.sandbox.recipe import install_command
 
 
 class Capabilities(Model):
@@ -27,32 +28,32 @@ RUNTIMES: dict[Runtime, Capabilities] = {
         package="claude-agent-sdk",
         version="0.2.205",
         protocols=["messages"],
-        install="smp images build claude-agent-sdk",
+        install=install_command("claude-agent-sdk"),
         subagents=True,
     ),
     "openai-agents-sdk": Capabilities(
         package="openai-agents",
         version="0.30.0",
         protocols=["responses", "chat_completions"],
-        install="smp images build openai-agents-sdk",
+        install=install_command("openai-agents-sdk"),
     ),
     "pi-agent-core": Capabilities(
         package="@earendil-works/pi-agent-core",
         version="1.11.0",
         protocols=["chat_completions", "responses", "messages"],
-        install="smp images build pi-agent-core",
+        install=install_command("pi-agent-core"),
     ),
     "opencode": Capabilities(
         package="opencode-linux-x64",
         version="1.19.5",
         protocols=["chat_completions", "responses", "messages"],
-        install="smp images build opencode",
+        install=install_command("opencode"),
     ),
     "qoder-agent-sdk": Capabilities(
         package="qoder-agent-sdk",
         version="1.0.16",
         protocols=[],
-        install="smp images build qoder-agent-sdk --accept-qoder-terms",
+        install=install_command("qoder-agent-sdk"),
         proxied=False,
         resume=False,
         private_runs=False,

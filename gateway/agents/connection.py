@@ -56,6 +56,7 @@ class Connection:
             unparsed = len(self._parser.trailing_data[0])
             self.held -= self._parsed - unparsed
             self._parsed = unparsed
+            await asyncio.sleep(0)  # Requests sent back to back must not keep the event loop to themselves.
 
     async def reply(
         self, status: int, body: bytes = b"", *, content_type: str = "application/json", last: bool = False
@@ -68,7 +69,8 @@ class Connection:
     async def stream(self, status: int, content_type: str, body: AsyncIterator[bytes]) -> None:
         await self._emit(h11.Response(status_code=status, headers=[("content-type", content_type)]))
         async for chunk in body:
-            await self._emit(h11.Data(chunk))
+            if chunk:  # An empty one would mean the end.
+                await self._emit(h11.Data(chunk))
         await self._emit(h11.EndOfMessage())
 
     async def splice(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -107,8 +109,11 @@ class Connection:
                 self._parser.receive_data(data)
         except h11.RemoteProtocolError:
             raise Violation("a request that is not HTTP") from None
-        if isinstance(event, h11.Request) and event.method not in (b"GET", b"POST", b"DELETE", b"CONNECT"):
-            raise Violation("a request with an unexpected method")
+        if isinstance(event, h11.Request):
+            if event.method not in (b"GET", b"POST", b"DELETE", b"CONNECT"):
+                raise Violation("a request with an unexpected method")
+            if b"transfer-encoding" in dict(event.headers):
+                raise Violation("a request in chunks")  # No SDK sends one, and tiny chunks are dear to parse.
         return event
 
     async def _emit(self, *events: h11.Event) -> None:

@@ -63,7 +63,7 @@ class ReportedAnswer:
         reason = f"The policy's agent.tunnel_hosts {'names' if allowed else 'does not name'} it."
         decision = {"subject": f"tunnel to {target[:300]}", "decision": "allow" if allowed else "deny"}
         await self._witness.record("permission", decision | {"reason": reason})
-        return (host, int(port)) if allowed else None
+        return (host.strip("[]"), int(port)) if allowed else None
 
     async def accept(self, path: str, body: bytes) -> None:
         if path != "/answer" or self._began is None:
