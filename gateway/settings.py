@@ -3,9 +3,10 @@
 import io
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Self
 
 from dotenv.parser import parse_stream
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from gateway.analysis.evidence import Language
 from gateway.errors import BadInput
@@ -23,6 +24,10 @@ SECRETS = (
     "OPENAI_API_KEY",
     "QODER_PERSONAL_ACCESS_TOKEN",
 )
+#: Each of these is of no use without the others that it names.
+NEEDS = {"s3_bucket": ("s3_access_key_id", "s3_secret_access_key"), "oidc_issuer": ("oidc_audience",)}
+#: Signing keys are fetched from it, so it is HTTPS, or on this machine.
+TRUSTED_URL = r"^(https://[^\s/]+|http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?)(/\S*)?$"
 
 
 class Settings(BaseModel):
@@ -44,12 +49,24 @@ class Settings(BaseModel):
     master_key_file: Path | None = None
     database_url: str | None = Field(None, pattern=r"^postgres(ql)?://", repr=False)
     s3_bucket: str | None = None
-    s3_endpoint: str | None = None
+    s3_endpoint: str | None = Field(None, pattern=r"^https?://\S+$")
     s3_region: str = "us-east-1"
     s3_access_key_id: str | None = None
     s3_secret_access_key: str | None = Field(None, repr=False)
+    oidc_issuer: str | None = Field(None, pattern=TRUSTED_URL)
+    oidc_audience: str | None = None
+    oidc_jwks_url: str | None = Field(None, pattern=TRUSTED_URL)
+    oidc_tenant_claim: str = "tenant"
+    oidc_role_claim: str = "role"
     #: Every variable, for the areas that have settings of their own.
     environ: dict[str, str] = Field(repr=False)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for name, others in NEEDS.items():
+            if getattr(self, name) and (missing := [other for other in others if not getattr(self, other)]):
+                raise ValueError(f"{PREFIX}{name.upper()} needs {PREFIX}{missing[0].upper()}")
+        return self
 
 
 def load_settings(environ: Mapping[str, str]) -> Settings:
@@ -65,7 +82,7 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
     try:
         return Settings.model_validate(values | {PREFIX + "BACKEND_DATA_DIR": data_dir, PREFIX + "ENVIRON": values})
     except ValidationError as error:
-        name = str(error.errors()[0]["loc"][0])
+        name = "".join(map(str, error.errors()[0]["loc"][:1]))
         place = f"{path}, line {lines[name]}: " if name in lines and name not in given else ""
         raise BadInput("INVALID_SETTING", f"{place}{problems(error)}.", "docs/settings.md lists the values.") from None
 

@@ -2,26 +2,25 @@
 
 import errno
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 from gateway.errors import Unavailable
 from gateway.settings import Settings
 from gateway.store.crypto import damaged, sync_folder
-from gateway.store.database import disk_full
+from gateway.store.database import disk_full, missing_extra
 
 CHUNK_BYTES = 1 << 20
 
 
-class Writer(Protocol):
-    def write(self, data: bytes, /) -> int: ...
+Writer = Callable[[bytes], object]
 
 
 class Blobs(Protocol):
     def writer(self, name: str) -> AbstractContextManager[Writer]:
-        """The blob is durable once the context exits."""
+        """Gives a function that appends. The blob is durable once the context exits."""
 
     def read(self, name: str) -> Iterator[bytes]: ...
 
@@ -40,50 +39,59 @@ class Folder:
 
     @contextmanager
     def writer(self, name: str) -> Iterator[Writer]:
-        try:
-            with (self._path / name).open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+        with self._explained(name), (self._path / name).open("wb") as file:
+            yield self._explained(name)(file.write)
+            file.flush()
+            os.fsync(file.fileno())
             sync_folder(self._path)
+
+    def read(self, name: str) -> Iterator[bytes]:
+        with self._explained(name), (self._path / name).open("rb") as file:
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+    def delete(self, name: str) -> None:
+        with self._explained(name):
+            (self._path / name).unlink(missing_ok=True)
+
+    @contextmanager
+    def _explained(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise damaged(f"blob {name}") from None
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise disk_full() from None
-            raise
-
-    def read(self, name: str) -> Iterator[bytes]:
-        try:
-            with (self._path / name).open("rb") as file:
-                yield from iter(lambda: file.read(CHUNK_BYTES), b"")
-        except FileNotFoundError:
-            raise damaged(f"blob {name}") from None
-
-    def delete(self, name: str) -> None:
-        (self._path / name).unlink(missing_ok=True)
+            message = f"The folder of blobs failed: {error.strerror}."
+            raise Unavailable("BLOBS_UNAVAILABLE", message, "Check the data folder and its disk.") from None
 
 
 class Bucket:
     def __init__(self, settings: Settings) -> None:
-        import obstore.store
-
+        try:
+            import obstore.store
+        except ImportError:
+            raise missing_extra("SMARTPERFETTO_S3_BUCKET", "s3") from None
         self._obstore = obstore
-        given: dict[str, Any] = {
-            "endpoint": settings.s3_endpoint,
+        # Given by a function, the key is used as it is. Otherwise the library mixes in AWS_* variables.
+        key: Any = {
             "access_key_id": settings.s3_access_key_id,
             "secret_access_key": settings.s3_secret_access_key,
+            "expires_at": None,
         }
         self._bucket = obstore.store.S3Store(
             settings.s3_bucket,
             region=settings.s3_region,
+            endpoint=(settings.s3_endpoint or f"https://s3.{settings.s3_region}.amazonaws.com").rstrip("/"),
+            credential_provider=lambda: key,
             client_options={"allow_http": True, "timeout": "1h", "connect_timeout": "5s"},
             retry_config={"max_retries": 3},
-            **{name: value for name, value in given.items() if value},
         )
 
     @contextmanager
     def writer(self, name: str) -> Iterator[Writer]:
-        with self._explained(), closing(self._obstore.open_writer(self._bucket, name, max_concurrency=2)) as file:
-            yield file
+        with self._explained(), self._obstore.open_writer(self._bucket, name, max_concurrency=2) as file:
+            yield self._explained()(file.write)
 
     def read(self, name: str) -> Iterator[bytes]:
         with self._explained():
@@ -102,4 +110,4 @@ class Bucket:
             yield
         except (self._obstore.exceptions.BaseError, OSError) as error:
             message = f"The object store failed: {str(error).splitlines()[0]}"
-            raise Unavailable("OBJECT_STORE_UNAVAILABLE", message, "Check the SMARTPERFETTO_S3_* settings.") from None
+            raise Unavailable("BLOBS_UNAVAILABLE", message, "Check the SMARTPERFETTO_S3_* settings.") from None

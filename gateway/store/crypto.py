@@ -2,7 +2,11 @@
 
 import hmac
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
 from cryptography.exceptions import InvalidTag
@@ -53,35 +57,57 @@ class MasterKeys:
         self.path = path
 
     def read(self) -> list[Key]:
+        hint = "Set SMARTPERFETTO_MASTER_KEY_FILE to the data's key. For new data, `openssl rand -hex 32` makes one."
         try:
             secrets = [bytes.fromhex(line) for line in read_text(self.path).split()]
+        except BadInput as error:
+            raise Unavailable("MASTER_KEY_UNREADABLE", error.message, hint) from None
         except ValueError:
             secrets = []
         if {len(secret) for secret in secrets} != {32}:
             message = f"{self.path} does not hold a master key, which is 64 hexadecimal digits."
-            raise BadInput("INVALID_MASTER_KEY", message, "Make one with `openssl rand -hex 32`.")
+            raise Unavailable("MASTER_KEY_UNREADABLE", message, hint)
         return [Key(secret) for secret in secrets]
 
     def write(self, keys: list[Key]) -> None:
-        new = self.path.with_name(self.path.name + ".new")
-        with open(new, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.writelines(key.secret.hex() + "\n" for key in keys)
-            file.flush()
-            os.fsync(file.fileno())
-        new.replace(self.path)
-        sync_folder(self.path.parent)
+        try:
+            with replacing(self.path) as file:
+                file.writelines(f"{key.secret.hex()}\n".encode() for key in keys)
+        except OSError as error:
+            hint = "Where the file is read-only, put a new key on its first line and run `smp master-key rewrap`."
+            raise Unavailable("MASTER_KEY_UNWRITABLE", f"Cannot write {self.path}: {error.strerror}.", hint) from None
 
-    def wrap(self, tenant: str, key: Key) -> bytes:
-        return self.read()[0].seal(f"key of {tenant}", key.secret)
+    def wrap(self, place: str, key: Key) -> bytes:
+        return self.read()[0].seal(f"key of {place}", key.secret)
 
-    def unwrap(self, tenant: str, wrapped: bytes) -> Key:
+    def unwrap(self, place: str, wrapped: bytes) -> Key:
         for master in self.read():
             try:
-                return Key(master.open(f"key of {tenant}", wrapped))
+                return Key(master.open(f"key of {place}", wrapped))
             except Unavailable:
                 continue
         hint = "Set SMARTPERFETTO_MASTER_KEY_FILE to the key that the data was stored with."
         raise Unavailable("WRONG_MASTER_KEY", f"The master key in {self.path} does not open this data.", hint)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file whole or not at all. A new file is private; one that is replaced keeps its owner and mode."""
+    path = path.resolve()
+    descriptor, name = tempfile.mkstemp(prefix=f"{path.name}.", suffix=".part", dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            if path.exists():
+                old = path.stat()
+                os.fchown(descriptor, old.st_uid, old.st_gid)
+                os.fchmod(descriptor, old.st_mode & 0o777)
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(name).replace(path)
+        sync_folder(path.parent)
+    finally:
+        Path(name).unlink(missing_ok=True)
 
 
 def sync_folder(path: Path) -> None:

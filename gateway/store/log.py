@@ -11,11 +11,14 @@ from pydantic_core import from_json, to_json
 from sqlalchemy import bindparam, insert, select, update
 
 from gateway.model import Json
+from gateway.store.crypto import Key
 from gateway.store.schema import events, logs
 from gateway.store.vault import Vault
 
 VERSION = 1
-PAGE = 2000
+PAGE = 500
+#: The log that a tenant has from its birth, and that is never deleted.
+AUDIT = "audit trail"
 MEASURES = ("inputTokens", "outputTokens", "cachedTokens")
 
 _THIS = (logs.c.tenant == bindparam("who"), logs.c.id == bindparam("which"))
@@ -37,12 +40,18 @@ def day(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).date().isoformat()
 
 
+def empty_head(tenant: str, key: Key, log: str) -> Json:
+    return {"tenant": tenant, "id": log, "seq": 0, "digest": b"", "seal": _seal(key, log, b""), "size": 0}
+
+
 def append(vault: Vault, log: str, run: str, entries: Sequence[tuple[str, Json]]) -> int:
     """Append in one transaction, and return the last event's number. Tokens are metered here and nowhere else."""
     this = {"who": vault.tenant, "which": log}
     with vault.writing(log) as db:
         head = db.execute(_HEAD, this).first()
         seq, digest, size = (head.seq, head.digest, head.size) if head else (0, b"", 0)
+        if head.seal != _seal(vault.key, log, digest) if head else log == AUDIT:
+            digest = b"broken"  # sealing anew would hide that the log was cut short
         rows: list[Json] = []
         for type, data in entries:
             seq += 1
@@ -55,7 +64,7 @@ def append(vault: Vault, log: str, run: str, entries: Sequence[tuple[str, Json]]
                     vault.count(day(row["at"]), measure, data["usage"].get(measure, 0))
         db.execute(insert(events), rows)
         growth = sum(len(row["payload"]) for row in rows)
-        end = {"seq": seq, "digest": digest, "seal": vault.mac("log end", digest), "size": size + growth}
+        end = {"seq": seq, "digest": digest, "seal": _seal(vault.key, log, digest), "size": size + growth}
         if head:
             db.execute(_MOVE_HEAD, this | end)
         else:
@@ -72,17 +81,25 @@ def read(vault: Vault, log: str, after: int = 0, types: Collection[str] | None =
 
 def verify(vault: Vault, log: str) -> tuple[int, str | None]:
     """How many events are intact, and what is wrong after them, if anything."""
+    # The head is read first: a live run may append while the events are read, and those events are checked too.
     seals = {head.seal for head in vault.rows(_HEAD, {"who": vault.tenant, "which": log})}
-    count, digest, ended = 0, b"", False
+    count, digest, ended = 0, b"", _seal(vault.key, log, b"") in seals
     for row in _rows(vault, log, 0, None):
         if row.seq != count + 1:
             return count, f"Event {count + 1} was removed."
-        digest = _link(vault, digest, row._mapping)
+        try:
+            digest = _link(vault, digest, row._mapping)
+        except (TypeError, AttributeError, ValueError):  # SQLite lets a column hold a value of any type
+            return count, f"Event {row.seq} was edited."
         if digest != row.digest:
-            return count, f"Event {row.seq} was edited or moved."
+            return count, f"Event {row.seq} was edited or moved, or events before it were removed."
         count += 1
-        ended = ended or vault.mac("log end", digest) in seals  # a live run may have appended since
+        ended = ended or _seal(vault.key, log, digest) in seals
     return count, None if ended else f"Events after {count} were removed, or the log's end was altered."
+
+
+def _seal(key: Key, log: str, digest: bytes) -> bytes:
+    return key.mac(f"end of {log}", digest)
 
 
 def _link(vault: Vault, previous: bytes, row: Any) -> bytes:

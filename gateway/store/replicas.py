@@ -33,8 +33,11 @@ class Replicas:
         if self._url:
             locked = asyncio.Event()
             listener = asyncio.create_task(self._listen(self._url, locked))
+            listener.add_done_callback(lambda _: locked.set())
             try:
                 await locked.wait()
+                if listener.done():
+                    listener.result()
                 yield
             finally:
                 listener.cancel()
@@ -51,6 +54,8 @@ class Replicas:
                     path.unlink(missing_ok=True)
 
     def alive(self, replica: str) -> bool:
+        if replica == self.id:  # even while its lock is lost with a connection
+            return True
         if self._url:
             with self._engine.begin() as db:
                 return not db.scalar(select(func.pg_try_advisory_xact_lock_shared(int(replica))))
@@ -75,7 +80,7 @@ class Replicas:
 
     def wake(self, topic: str) -> None:
         """Wake this replica's waiters. Safe in any thread."""
-        if self._loop:
+        if self._loop and not self._loop.is_closed():
             for waiter in list(self._waiters.get(topic, ())):
                 self._loop.call_soon_threadsafe(waiter.set)
 

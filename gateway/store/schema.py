@@ -21,7 +21,7 @@ tenants = Table(
     Column("id", Text, primary_key=True),
     _required("at", Double),
     _required("wrapped_key", LargeBinary),
-    _required("policy", Text),  # JSON: the keys by which it narrows the operator's
+    _required("policy", Text),  # JSON: how the operator, and then its admin, narrow its policy
     _required("stored_bytes", BigInteger),
 )
 

@@ -2,22 +2,31 @@
 
 import os
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from threading import Lock
 
-from sqlalchemy import delete, insert, literal, select, text
+from sqlalchemy import Connection, bindparam, delete, insert, select, text
 
-from gateway.errors import BadInput, Conflict, NotFound
+from gateway.errors import BadInput, Conflict, NotFound, Unavailable
 from gateway.policy import Policy
 from gateway.settings import Settings
+from gateway.store import log
 from gateway.store.blobs import open_blobs
 from gateway.store.crypto import Key, MasterKeys
-from gateway.store.database import open_database
+from gateway.store.database import BUSY_MS, open_database
+from gateway.store.loose import LooseBlobs
 from gateway.store.replicas import Replicas
-from gateway.store.schema import loose_blobs, records, tenants
+from gateway.store.schema import logs, tenants
 from gateway.store.vault import Vault
 
 DEFAULT_TENANT = "default"
+
+_TENANT = select(tenants).where(tenants.c.id == bindparam("id"))
+
+
+def no_tenant() -> NotFound:
+    return NotFound("TENANT_NOT_FOUND", "There is no such tenant.", "`smp tenant list` shows them.")
 
 
 class Store:
@@ -38,7 +47,12 @@ class Store:
             message = f"Cannot use the data folder {folder}: {error.strerror}."
             raise BadInput("DATA_DIR_UNUSABLE", message, "Set SMARTPERFETTO_BACKEND_DATA_DIR.") from None
         self.replicas = Replicas(settings, self.engine)
-        self._makes_master_key = not settings.master_key_file and not settings.database_url
+        self.loose = LooseBlobs(self.engine, self.blobs, self.replicas)
+        self.sqlite = not settings.database_url
+        # SQLite has one writer, and makes the others sleep and retry. Waiting in line here is far quicker.
+        self._write_lock = Lock() if self.sqlite else nullcontext()
+        self._makes_master_key = self.sqlite and not settings.master_key_file
+        self._scrubbed = True
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator["Store"]:
@@ -54,52 +68,70 @@ class Store:
 
     def vault(self, tenant: str) -> Vault:
         """Never cached: another replica may have deleted the tenant, or rotated the master key."""
-        with self.engine.connect() as db:
-            row = db.execute(select(tenants).where(tenants.c.id == tenant)).first()
-        if row is None:
-            raise NotFound("TENANT_NOT_FOUND", "There is no such tenant.", "`smp tenant list` shows them.")
-        key = self.master.unwrap(tenant, row.wrapped_key)
-        return Vault(tenant, key, row.policy, self.engine, self.blobs, self.replicas)
+        try:
+            return self._vault(tenant)
+        except Unavailable as error:
+            if error.code != "WRONG_MASTER_KEY":
+                raise
+            return self._vault(tenant)  # a rotation may have ended between reading the row and reading the key
 
     def tenant_ids(self) -> list[str]:
         with self.engine.connect() as db:
             return list(db.scalars(select(tenants.c.id).order_by(tenants.c.id)))
 
+    @contextmanager
+    def exclusive(self) -> Iterator[Connection]:
+        """A transaction during which no replica writes to any tenant."""
+        with self._write_lock, self.engine.begin() as db:
+            db.execute(text("BEGIN IMMEDIATE" if self.sqlite else "LOCK tenants IN EXCLUSIVE MODE"))
+            yield db
+
+    def offer_master_key(self, keys: list[Key]) -> None:
+        """Only the default place gets a key made for it: a missing file that a setting names is a mistake."""
+        if self._makes_master_key and not os.path.lexists(self.master.path):
+            self.master.write(keys)
+
     def create_tenant(self, tenant: str, policy: str = "{}") -> None:
-        with self.engine.begin() as db:
-            db.execute(text("LOCK tenants IN EXCLUSIVE MODE" if db.dialect.name != "sqlite" else "BEGIN IMMEDIATE"))
-            existing = list(db.scalars(select(tenants.c.id)))
-            if tenant in existing:
+        with self.exclusive() as db:
+            if db.execute(_TENANT, {"id": tenant}).first():
                 raise Conflict("TENANT_EXISTS", f"The tenant {tenant} exists already.", "Choose another id.")
-            if not existing and self._makes_master_key and not os.path.lexists(self.master.path):
-                self.master.write([Key()])
-            wrapped = self.master.wrap(tenant, Key())
-            row = {"id": tenant, "at": time.time(), "wrapped_key": wrapped, "policy": policy, "stored_bytes": 0}
-            db.execute(insert(tenants).values(row))
+            if not db.execute(select(tenants).limit(1)).first():
+                self.offer_master_key([Key()])
+            key = Key()
+            row = {"id": tenant, "at": time.time(), "policy": policy, "stored_bytes": 0}
+            db.execute(insert(tenants), row | {"wrapped_key": self.master.wrap(tenant, key)})
+            db.execute(insert(logs), log.empty_head(tenant, key, log.AUDIT))
 
     def delete_tenant(self, tenant: str) -> None:
         """Destroys its data key, and every row and blob."""
         with self.vault(tenant).writing() as db:
-            held = select(records.c.tenant, records.c.blob, literal("0"))
-            held = held.where(records.c.tenant == tenant, records.c.blob.is_not(None))
-            db.execute(insert(loose_blobs).from_select(["tenant", "id", "replica"], held))
+            self.loose.abandon_all(db, tenant)
             db.execute(delete(tenants).where(tenants.c.id == tenant))
+        self.loose.sweep()
         self.scrub()
-        self.sweep()
 
     def scrub(self) -> None:
-        """Empty SQLite's journal, which still holds deleted keys."""
-        if self.engine.dialect.name == "sqlite":
-            with self.engine.connect() as db:
-                db.execute(text("PRAGMA wal_checkpoint(TRUNCATE)"))
+        """Empty SQLite's journal, which still holds deleted keys. Behind a long reader, `sweep` does it later."""
+        if self.sqlite:
+            with self._write_lock, self.engine.connect() as db:
+                db.execute(text("PRAGMA busy_timeout=500"))  # writers wait for as long as this does
+                try:
+                    self._scrubbed = not db.scalar(text("PRAGMA wal_checkpoint(TRUNCATE)"))
+                finally:
+                    db.execute(text(f"PRAGMA busy_timeout={BUSY_MS}"))
 
     def sweep(self) -> None:
-        """Remove the blobs that a dead replica left half written or half deleted."""
-        with self.engine.connect() as db:
-            loose = db.execute(select(loose_blobs)).all()
-        for row in loose:
-            if not self.replicas.alive(row.replica):
-                self.blobs.delete(row.id)
-                with self.engine.begin() as db:
-                    db.execute(delete(loose_blobs).where(loose_blobs.c.id == row.id))
+        """Remove what dead replicas left."""
+        self.loose.sweep()
         self.replicas.forget_dead()
+        if not self._scrubbed:
+            self.scrub()
+
+    def _vault(self, tenant: str) -> Vault:
+        with self.engine.connect() as db:
+            row = tenant.isprintable() and db.execute(_TENANT, {"id": tenant}).first()
+        if not row:
+            raise no_tenant()
+        key = self.master.unwrap(tenant, row.wrapped_key)
+        parts = self.engine, self._write_lock, self.blobs, self.loose, self.replicas
+        return Vault(tenant, row.at, key, row.policy, *parts)

@@ -4,24 +4,39 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from sqlalchemy import ColumnElement, Connection, Engine, Row, Table, bindparam, delete, insert, select, tuple_, update
 
-from gateway.errors import NotFound
-from gateway.store.blobs import Blobs
+from gateway.errors import NotFound, Unavailable
+from gateway.store.blobs import Blobs, Writer
 from gateway.store.crypto import Key, damaged
+from gateway.store.loose import LooseBlobs
 from gateway.store.replicas import Replicas
-from gateway.store.schema import events, logs, loose_blobs, records, runs, tenants, usage
+from gateway.store.schema import events, logs, records, runs, tenants, usage
 
-_CHARGE = update(tenants).where(tenants.c.id == bindparam("who"))
+#: Deleting a record of these kinds deletes the log of the same id, and the records that name it as their owner.
+OWNERS = ("trace", "session", "source")
+
+_CHARGE = update(tenants).where(tenants.c.id == bindparam("who"), tenants.c.at == bindparam("born"))
 _CHARGE = _CHARGE.values(stored_bytes=tenants.c.stored_bytes + bindparam("size"))
 _GET = select(records).where(*(records.c[name] == bindparam(name) for name in ("tenant", "kind", "id")))
-_open_write: ContextVar[tuple[Connection, set[str]] | None] = ContextVar("open_write", default=None)
+
+
+@dataclass
+class _Write:
+    db: Connection
+    tenant: str
+    topics: set[str] = field(default_factory=set)
+    #: To remove, once the records that held them are surely gone.
+    blobs: list[str] = field(default_factory=list)
+
+
+_open_write: ContextVar[_Write | None] = ContextVar("open_write", default=None)
 
 
 def new_id() -> str:
@@ -48,11 +63,15 @@ class Vault:
     """Calls block, except for those on blobs."""
 
     tenant: str
+    #: When the tenant was made. It keeps this vault from writing to a later tenant of the same name.
+    born: float
     key: Key
     #: JSON: how this tenant's policy narrows the operator's.
     wishes: str
     engine: Engine
+    write_lock: AbstractContextManager[Any]
     blobs: Blobs
+    loose: LooseBlobs
     replicas: Replicas
 
     @contextmanager
@@ -62,27 +81,13 @@ class Vault:
         It first locks the tenant's row, so a tenant's writes are serial on every replica, and a limit that
         is checked inside one holds.
         """
-        if outer := _open_write.get():
-            outer[1].update(topics)
-            yield outer[0]
-            return
-        woken = set(topics)
-        with self.engine.begin() as db:
-            if not db.execute(_CHARGE, {"who": self.tenant, "size": 0}).rowcount:
-                raise NotFound("TENANT_NOT_FOUND", "The tenant was deleted.")
-            token = _open_write.set((db, woken))
-            try:
-                yield db
-            finally:
-                _open_write.reset(token)
-            for topic in woken:
-                self.replicas.announce(db, topic)
-        for topic in woken:
-            self.replicas.wake(topic)
+        with self._write() as write:
+            write.topics.update(topics)
+            yield write.db
 
     def rows(self, statement: Any, parameters: dict[str, Any] | None = None) -> Sequence[Row[Any]]:
         if outer := _open_write.get():
-            return outer[0].execute(statement, parameters).all()
+            return outer.db.execute(statement, parameters).all()
         with self.engine.connect() as db:
             return db.execute(statement, parameters).all()
 
@@ -93,10 +98,11 @@ class Vault:
         return self.key.mac(purpose, data)
 
     def charge(self, db: Connection, size: int) -> None:
-        db.execute(_CHARGE, {"who": self.tenant, "size": size})
+        if not db.execute(_CHARGE, {"who": self.tenant, "born": self.born, "size": size}).rowcount:
+            raise NotFound("TENANT_NOT_FOUND", "The tenant was deleted.")
 
     def stored_bytes(self) -> int:
-        return int(self.rows(select(tenants.c.stored_bytes).where(tenants.c.id == self.tenant))[0][0])
+        return sum(row[0] for row in self.rows(select(tenants.c.stored_bytes).where(tenants.c.id == self.tenant)))
 
     def count(self, period: str, measure: str, amount: int) -> int:
         """Add to one of the tenant's counters, and return its new value."""
@@ -125,7 +131,7 @@ class Vault:
                 row = {"owner": owner, "at": time.time(), "size": growth, "blob": blob and blob.id, "payload": payload}
                 db.execute(insert(records), place | row)
                 if blob:
-                    db.execute(delete(loose_blobs).where(loose_blobs.c.id == blob.id))
+                    self.loose.keep(db, blob.id)
             self.charge(db, growth)
 
     def get(self, kind: str, id: str) -> Record | None:
@@ -147,11 +153,17 @@ class Vault:
         return [self._record(row) for row in self.rows(query)]
 
     def delete(self, kind: str, id: str) -> None:
-        """Delete a record with its blob, its log, its runs and all that it owns. Not inside `writing`."""
-        with self.writing() as db:
-            blobs = self._delete(db, (records.c.kind == kind) & (records.c.id == id))
-        for blob in blobs:
-            self._drop_if_loose(blob)
+        """Delete a record with its blob and all that it owns. It works on a full disk, if the record has a blob."""
+        if not id.isprintable():
+            return
+        this = (records.c.kind == kind) & (records.c.id == id)
+        try:
+            self._delete(this)
+        except Unavailable as error:
+            if error.code != "DISK_FULL" or _open_write.get() or not (found := self.get(kind, id)) or not found.blob:
+                raise
+            self.blobs.delete(found.blob)  # the database needs room even to forget
+            self._delete(this)
 
     def delete_log(self, id: str) -> None:
         with self.writing(id) as db:
@@ -166,18 +178,33 @@ class Vault:
         """Encrypt a stream as it arrives. The blob is removed on exit unless `put` has given it to a record."""
         id, size = secrets.token_hex(16), 0
         cipher = self.key.encryptor(id)
-        await asyncio.to_thread(self._loosen, id)
+        stack = ExitStack()
+
+        def begin() -> Writer:
+            with self.writing() as db:
+                self.loose.add(db, self.tenant, id)
+            return stack.enter_context(self.blobs.writer(id))
+
+        def end() -> None:
+            with suppress(Unavailable):  # the first failure is the one to report
+                stack.close()
+            self.loose.drop(id)
+
+        async def clean_up() -> None:
+            await asyncio.wait([begun])
+            await asyncio.to_thread(end)
+
+        begun = asyncio.ensure_future(asyncio.to_thread(begin))
         try:
-            with ExitStack() as stack:
-                file = stack.enter_context(self.blobs.writer(id))
-                async for chunk in chunks:
-                    size += len(chunk)
-                    await asyncio.to_thread(file.write, cipher.update(chunk))
-                await asyncio.to_thread(file.write, cipher.finalize())
-                await asyncio.to_thread(stack.close)
+            write = await asyncio.shield(begun)
+            async for chunk in chunks:
+                size += len(chunk)
+                await asyncio.to_thread(lambda plain: write(cipher.update(plain)), chunk)
+            await asyncio.to_thread(write, cipher.finalize())
+            await asyncio.to_thread(stack.close)
             yield Blob(id, size)
         finally:
-            await asyncio.shield(asyncio.to_thread(self._drop_if_loose, id))
+            await asyncio.shield(clean_up())
 
     async def read_blob(self, id: str) -> AsyncIterator[bytes]:
         cipher, chunks = self.key.decryptor(id), self.blobs.read(id)
@@ -191,24 +218,36 @@ class Vault:
     def _record(self, row: Row[Any]) -> Record:
         return Record(row.id, row.owner, row.at, row.blob, self.key.open(f"{row.kind} {row.id}", row.payload))
 
-    def _delete(self, db: Connection, which: ColumnElement[bool]) -> list[str]:
-        blobs = []
-        gone = delete(records).where(self.own(records), which).returning(records.c.id, records.c.size, records.c.blob)
-        for id, size, blob in db.execute(gone).all():
-            self.charge(db, -size)
-            self.delete_log(id)
-            if blob:
-                self._loosen(blob)
-                blobs.append(blob)
-            blobs += self._delete(db, records.c.owner == id)
-        return blobs
+    def _delete(self, which: ColumnElement[bool]) -> None:
+        gone = delete(records).where(self.own(records), which).returning(*records.c["kind", "id", "size", "blob"])
+        with self._write() as write:
+            for kind, id, size, blob in write.db.execute(gone).all():
+                self.charge(write.db, -size)
+                if blob:
+                    self.loose.add(write.db, self.tenant, blob)
+                    write.blobs.append(blob)
+                if kind in OWNERS:
+                    self.delete_log(id)
+                    self._delete(records.c.owner == id)
 
-    def _loosen(self, blob: str) -> None:
-        with self.writing() as db:
-            db.execute(insert(loose_blobs), {"tenant": self.tenant, "id": blob, "replica": self.replicas.id})
-
-    def _drop_if_loose(self, blob: str) -> None:
-        if self.rows(select(loose_blobs).where(loose_blobs.c.id == blob)):
-            self.blobs.delete(blob)
-            with self.engine.begin() as db:
-                db.execute(delete(loose_blobs).where(loose_blobs.c.id == blob))
+    @contextmanager
+    def _write(self) -> Iterator[_Write]:
+        if outer := _open_write.get():
+            if outer.tenant != self.tenant:
+                raise RuntimeError("A transaction belongs to one tenant.")
+            yield outer
+            return
+        with self.write_lock, self.engine.begin() as db:
+            self.charge(db, 0)
+            write = _Write(db, self.tenant)
+            token = _open_write.set(write)
+            try:
+                yield write
+            finally:
+                _open_write.reset(token)
+            for topic in write.topics:
+                self.replicas.announce(db, topic)
+        for topic in write.topics:
+            self.replicas.wake(topic)
+        for blob in write.blobs:
+            self.loose.drop(blob)

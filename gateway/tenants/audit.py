@@ -11,7 +11,6 @@ from gateway.store import log
 from gateway.store.vault import Vault
 from gateway.tenants.identity import Caller
 
-LOG = "audit trail"
 MAX_TARGET_CHARS = 300
 
 
@@ -31,12 +30,12 @@ def record(caller: Caller, action: str, target: str, outcome: str = "ok") -> Non
     entry = {"actor": caller.name, "role": caller.role, "action": action, "target": target[:MAX_TARGET_CHARS]}
     entry["outcome"] = outcome
     try:
-        log.append(caller.vault, LOG, "", [("audit", entry)])
+        log.append(caller.vault, log.AUDIT, "", [("audit", entry)])
     except (NotFound, Unavailable) as error:
         structlog.get_logger().error("audit_not_stored", tenant=caller.tenant, cause=error.code, **entry)
 
 
 def page(vault: Vault, after: int, limit: int) -> list[Entry]:
     """Oldest first."""
-    events = islice(log.read(vault, LOG, after), limit)
+    events = islice(log.read(vault, log.AUDIT, after), limit)
     return [Entry.model_validate(event.data | {"seq": event.seq, "at": event.at}) for event in events]

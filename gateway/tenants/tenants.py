@@ -19,6 +19,11 @@ class Tenants:
     def __init__(self, store: Store, policy: Policy, settings: Settings) -> None:
         self._store, self._policy, self._operator_key = store, policy, settings.api_key
         self._narrowed = lru_cache(maxsize=1024)(partial(tenant_policy, policy))
+        self._issuer = None
+        if settings.oidc_issuer:
+            from gateway.tenants.oidc import Issuer
+
+            self._issuer = Issuer(settings)
         self._rate = RequestRate()
         #: An operator's key that lives only in this process, for commands that run the gateway themselves.
         self.local_key = secrets.token_urlsafe(32)
@@ -61,6 +66,8 @@ class Tenants:
     def _identify(self, token: str) -> tuple[Vault, Role, str]:
         if self._operator_key and _same(token, self._operator_key):
             return self._store.vault(DEFAULT_TENANT), "operator", "SMARTPERFETTO_API_KEY"
+        if self._issuer and token.count(".") == 2:
+            return self._issuer.identify(self._store, token)
         return keys.identify(self._store, token)
 
     def _caller(self, vault: Vault, role: Role, name: str) -> Caller:
