@@ -48,6 +48,7 @@ ENVIRONMENT = {
     # Retries, deadlines and the sizes of results and of the context are the gateway's.
     "API_TIMEOUT_MS": FOR_EVER_MS,
     "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": FOR_EVER_MS,
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
     "CLAUDE_CODE_MAX_CONTEXT_TOKENS": "100000000",
     "CLAUDE_CODE_MAX_RETRIES": "0",
@@ -79,8 +80,9 @@ class Adapter:
             self.session = str(uuid.UUID(session.decode()))
             self.transcript.parent.mkdir(parents=True, exist_ok=True)
             self.transcript.write_bytes(transcript)
-        if job.state or job.subagents != self.subagents:
-            # Both are launch options.
+        # Resuming and sub-agents are launch options, and a CLI goes on offering any tool that it has offered once.
+        withdrawn = self.transcript.exists() and not set(self.tools) <= set(job.tools)
+        if job.state or withdrawn or job.subagents != self.subagents:
             await self.client.disconnect()
             await self.launch(job)
         elif job.tools != self.tools:
