@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gateway.analysis.comparison import Comparison
 from gateway.analysis.definitions import Strategy
-from gateway.analysis.evidence import Cell, Column, Evidence, Language
+from gateway.analysis.evidence import Cell, Column, Evidence, Finding, Language
 from gateway.analysis.survey import Survey
 
 #: In UTF-8 bytes. With the system prompt and the tools' definitions, the first request stays under 15 KB.
@@ -42,16 +42,8 @@ def first_message(
     """`history` is the conversation to rebuild; `seen` has the ids of the tables that the model was already given."""
     tables = [table for table in survey.evidence if table.meta.evidence_ref_id not in seen]
     new = {table.meta.evidence_ref_id for table in tables}
-    findings = [
-        f"- {f.severity}: {f.title} {f.description}"
-        + "".join(f" [{ref}#{f.row}]" for ref in f.evidence_refs[:1])
-        + "".join(f" Source: {at.path}:{at.line}" for at in f.locations[:1])
-        # Damage to the trace qualifies all the rest, so it must not be what is cut.
-        for f in sorted(survey.findings, key=lambda f: f.scene != "quality" or f.severity == "info")
-        if new.intersection(f.evidence_refs[:1])
-    ]
-    data = _fitting(findings, MAX_FINDINGS_BYTES)
-    data = ["Findings, ranked:", *data] if data else []
+    findings = [finding for finding in survey.findings if new.intersection(finding.evidence_refs[:1])]
+    data = _findings(findings)
     data += [f"Skill {skill} failed: {error[:200]}" for skill, error in survey.errors.items()]
     data += [f"{each.target}: {each.status}" for each in survey.identities if each.status != "resolved"]
     if comparison:
@@ -79,9 +71,24 @@ def table_text(evidence: Evidence, offset: int = 0, max_chars: int = MAX_TABLE_C
     return as_data(_table(evidence, offset, max_chars))
 
 
+def findings_text(findings: Sequence[Finding]) -> str:
+    return as_data("\n".join(_findings(findings))) if findings else ""
+
+
 def as_data(text: str) -> str:
     """Marks text that came from a trace. Nothing within can close the mark."""
     return "<trace_data>\n" + re.sub("(?i)trace_data", "trace-data", text) + "\n</trace_data>"
+
+
+def _findings(findings: Sequence[Finding]) -> list[str]:
+    lines = [
+        f"- {finding.severity}: {finding.title}. {finding.description}"
+        + "".join(f" [{ref}#{finding.row}]" for ref in finding.evidence_refs[:1])
+        + "".join(f" Source: {at.path}:{at.line}" for at in finding.locations[:1])
+        # Damage to the trace qualifies all the rest, so it must not be what is cut.
+        for finding in sorted(findings, key=lambda finding: finding.scene != "quality" or finding.severity == "info")
+    ]
+    return ["Findings, ranked:", *_fitting(lines, MAX_FINDINGS_BYTES)] if lines else []
 
 
 def _table(evidence: Evidence, offset: int, max_chars: int) -> str:

@@ -96,6 +96,10 @@ def print_result(wire: "Json") -> None:
     if others := [gap for gap in result.gaps if result.model_used or gap is not missing]:
         typer.secho("\n" + label(language, "gaps"), bold=True)
         typer.echo("\n".join("- " + plain(gap.message) for gap in others))
+    made = result.manifest
+    parts = [made.model, made.runtime] if result.model_used else []
+    parts += [f"sandbox {made.sandbox}", f"policy {made.policy}", f"session {result.session_id}"]
+    typer.secho("\n" + plain(" · ".join(filter(None, parts))), dim=True)
 
 
 def _print_answer(result: "Result") -> None:

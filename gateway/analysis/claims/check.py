@@ -24,6 +24,8 @@ from gateway.model import Model
 
 #: How many of the citations around a number it is compared with, nearest first.
 MAX_CITATIONS = 8
+#: How many of the values that an answer cites it may repeat, rounded, with no citation.
+MAX_REPEATED = 200
 
 Status = Literal["verified", "agent_query", "advice", "mismatch", "uncited"]
 
@@ -95,19 +97,30 @@ class _Check:
         self.answer = answer
         self.tables = {each.meta.evidence_ref_id: each for each in evidence}
         self.layout = Layout(answer, find_citations(answer, self.tables))
-        self.resolved: dict[tuple[str, int], list[Value] | BadCitation] = {}
+        self.resolved: dict[tuple[str, int], list[Value] | str] = {}
 
     def claims(self) -> list[Claim]:
-        quantities = [each for found in find_quantities(self.layout.text) if (each := self._measurement(found))]
-        cited = [self._cited(quantity) for quantity in quantities]
+        layout = self.layout
+        quantities = [each for found in find_quantities(layout.text) if (each := self._measurement(found))]
+        cited = [self._values(q, layout.attached(q.end) or layout.own(q.start)) for q in quantities]
         matches = [_best(quantity, values) for quantity, (values, _) in zip(quantities, cited, strict=True)]
-        stated = list({(v.number, v.unit, v.by_agent): v for v in matches if v and not v.exact}.values())
+        matched = [(quantity, match) for quantity, match in zip(quantities, matches, strict=True) if match]
+        used = {(layout.sentence(quantity.start), match) for quantity, match in matched}
+        stated = {(quantity.value, quantity.unit): match for quantity, match in matched}
+        measured = list({(v.number, v.unit, v.by_agent): v for _, v in matched if v.unit}.values())[:MAX_REPEATED]
         claims = []
         for quantity, (values, reason), match in zip(quantities, cited, matches, strict=True):
-            attached = self.layout.attached(quantity.end)
-            # A summary may repeat a number that the answer cites elsewhere. A bare count is too easily a coincidence.
-            if not match and not attached and (quantity.unit or not values):
-                match = _best(quantity, stated)
+            attached = layout.attached(quantity.end)
+            if not match and not attached and not reason:
+                # Its citation may be there for another number, or for none: then this one may rest on an earlier
+                # citation, or repeat a number that the answer cites elsewhere.
+                alike = [value for value in values if value.dimension == quantity.dimension]
+                if not alike or any((layout.sentence(quantity.start), value) in used for value in alike):
+                    match = _best(quantity, self._values(quantity, layout.of_sentence(quantity.start))[0])
+                    match = match or (
+                        stated.get((quantity.value, quantity.unit)) if quantity.unit or not values else None
+                    )
+                match = match or (_best(quantity, measured) if quantity.dimension and not values else None)
             if match:
                 claims.append(_claim(self.answer, quantity, "agent_query" if match.by_agent else "verified", match))
             elif not attached and self._is_advice(quantity):
@@ -138,23 +151,22 @@ class _Check:
             return replace(quantity, unit=unit_named(unit[1] or unit[2]))
         return quantity
 
-    def _cited(self, quantity: Quantity) -> tuple[list[Value], str | None]:
+    def _values(self, quantity: Quantity, citations: list[Citation]) -> tuple[list[Value], str | None]:
+        """What these citations point at, and what is wrong with the first that points at nothing."""
+        block, (start, end) = self.layout.block(quantity.start), self.layout.sentence(quantity.start)
         values, reason = [], None
-        for citation in (self.layout.attached(quantity.end) or self.layout.nearby(quantity.start))[:MAX_CITATIONS]:
-            if isinstance(outcome := self._resolve(citation, quantity), BadCitation):
-                reason = reason or str(outcome)
+        for citation in citations[:MAX_CITATIONS]:
+            shared = not block.start <= citation.start < block.end
+            if (key := (citation.text, start)) not in self.resolved:
+                try:
+                    self.resolved[key] = cited_values(citation, self.tables, self.answer[start:end], shared)
+                except BadCitation as error:
+                    self.resolved[key] = str(error)
+            if isinstance(outcome := self.resolved[key], str):
+                reason = reason or outcome
             else:
                 values += outcome
         return values, reason
-
-    def _resolve(self, citation: Citation, quantity: Quantity) -> list[Value] | BadCitation:
-        start, end = self.layout.sentence(quantity.start)
-        if (key := (citation.text, start)) not in self.resolved:
-            try:
-                self.resolved[key] = cited_values(citation, self.tables, self.answer[start:end])
-            except BadCitation as error:
-                self.resolved[key] = error
-        return self.resolved[key]
 
     def _is_advice(self, quantity: Quantity) -> bool:
         start = max(self.layout.sentence(quantity.start)[0], quantity.start - 160)
@@ -210,8 +222,7 @@ def _closest(quantity: Quantity, values: list[Value]) -> Value | None:
         readings = convert(value.number, value.unit, quantity.unit) if value.unit and quantity.unit else []
         return abs(abs(readings[0] if readings else value.number) - quantity.value)
 
-    dimension = quantity.unit and quantity.unit.dimension
-    return min((v for v in values if (v.unit and v.unit.dimension) == dimension), key=distance, default=None)
+    return min((value for value in values if value.dimension == quantity.dimension), key=distance, default=None)
 
 
 def _claim(

@@ -31,7 +31,7 @@ _BRACKETED = re.compile(
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
 
 
-class CellRef(Model):
+class CellRef(Model, frozen=True):
     evidence_ref_id: str
     row: int | None = None
     column: str | None = None
@@ -60,6 +60,10 @@ class Value:
     #: An id, which is never rounded.
     exact: bool = False
 
+    @property
+    def dimension(self) -> str | None:
+        return self.unit.dimension if self.unit else None
+
 
 class BadCitation(Exception):
     """Its message says why, to the reader and to the model."""
@@ -78,20 +82,21 @@ def find_citations(text: str, tables: Mapping[str, Evidence]) -> list[Citation]:
     return found
 
 
-def cited_values(citation: Citation, tables: Mapping[str, Evidence], context: str) -> list[Value]:
-    """`context` is the text around it. Where no row is cited, the rows that this text names stand in."""
+def cited_values(citation: Citation, tables: Mapping[str, Evidence], context: str, shared: bool) -> list[Value]:
+    """Of many rows, or of rows `shared` by a whole list, a number may rest on those that its `context` names."""
     if citation.text.startswith("="):
         return _formula(citation.text, tables)
     values = []
     for reference in _REFERENCE.finditer(citation.text):
         evidence, rows = _rows(reference, tables)
-        if not reference["rows"]:
-            names = {n: [c for c in evidence.data.rows[n] if isinstance(c, str) and len(c) > 2] for n in rows}
-            hits = {n: sum(len(name) for name in names[n] if name in context) for n in rows}
-            rows = [n for n in rows if hits[n] > min(hits.values())] or rows
-            if not evidence.data.truncated:
-                whole = CellRef(evidence_ref_id=reference["table"])
-                values.append(Value(Decimal(len(hits)), None, (whole,), _by_agent(evidence), exact=True))
+        if not reference["rows"] and not shared and not evidence.data.truncated:
+            whole = CellRef(evidence_ref_id=reference["table"])
+            values.append(Value(Decimal(len(rows)), None, (whole,), _by_agent(evidence), exact=True))
+        if rows and (shared or len(rows) > MAX_CITED_ROWS):
+            names = {n: [cell for cell in evidence.data.rows[n] if isinstance(cell, str) and cell[1:]] for n in rows}
+            hits = {n: sum(name in context for name in names[n]) for n in rows}
+            fewest = min(hits.values())
+            rows = [n for n in rows if hits[n] > fewest] or rows
         if len(rows) > MAX_CITED_ROWS:
             raise BadCitation(f"{reference[0]} spans more than {MAX_CITED_ROWS} rows")
         values += [value for row in rows for value in row_values(evidence, row, reference["column"])]

@@ -19,6 +19,8 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
     "row": re.compile(r"\s*\|"),
 }
 _SENTENCE_END = re.compile(r"(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!approx)[.!?](?=[\s\x01*)]|$)|[。！？])[\s*)\x01]*")
+_GROUP = re.compile(r"\x01[\x01 ,;]*")
+_ATTACHED = re.compile(r"[ *_`)）]{0,4}" + _GROUP.pattern)
 _SOURCE_NOTE = re.compile(r"[\s*_(>]*(?:sources?|evidence|data|from|来源|数据来源|证据|依据)?[\s*_:：]*\x01", re.I)
 
 
@@ -71,15 +73,20 @@ class Layout:
 
     def attached(self, end: int) -> list[Citation]:
         """The citations that follow a number at once."""
-        match = re.compile(r"[ *_`)）]{0,4}\x01[\x01 ,;]*").match(self.text, end)
+        match = _ATTACHED.match(self.text, end)
         return self._within(*match.span()) if match else []
 
-    def nearby(self, at: int) -> list[Citation]:
-        """The citations of its sentence. Failing those, of its paragraph, and then of its list or table."""
-        block = self.block(at)
-        found = self._within(*self.sentence(at)) or self._within(block.start, block.end)
+    def own(self, at: int) -> list[Citation]:
+        """The next citations of its sentence, or else any there; failing those, its paragraph's, then its list's."""
+        block, (start, end) = self.block(at), self.sentence(at)
+        if (group := _GROUP.search(self.text, at, end)) and block.kind != "row":
+            return self._within(*group.span())
+        found = self._within(start, end) or self._within(block.start, block.end)
         found = found or [citation for each in block.frame for citation in self._within(each.start, each.end)]
         return sorted(found, key=lambda citation: (citation.start < at, abs(citation.start - at)))
+
+    def of_sentence(self, at: int) -> list[Citation]:
+        return sorted(self._within(*self.sentence(at)), key=lambda citation: abs(citation.start - at))
 
     def _within(self, start: int, end: int) -> list[Citation]:
         return self._citations[bisect_left(self._citation_starts, start) : bisect_left(self._citation_starts, end)]
@@ -112,7 +119,7 @@ def _framed(blocks: list[Block], text: str) -> list[Block]:
             if _SOURCE_NOTE.match(text, block.start):
                 frame.append(block)
             frame = []
-        elif before and before.kind == block.kind:
+        elif before and before.kind == block.kind and (block.kind != "row" or before.end + 1 == block.start):
             if block.kind == "row":
                 block.header = before.header or before
         else:

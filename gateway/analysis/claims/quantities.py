@@ -35,7 +35,8 @@ _HEDGES: dict[Hedge, re.Pattern[str]] = {
         re.I,
     ),
     "over": re.compile(
-        rf"(?:\b(?:over|above|more than|longer than|at least|exceed(?:s|ed|ing)?)|(?<![-=])[>≥]=?|超过了?|高于|至少){_END}",
+        rf"(?:\b(?:over|above|more than|longer than|at least|exceed(?:s|ed|ing)?)"
+        rf"|(?<![-=])[>≥]=?|超过了?|高于|至少){_END}",
         re.I,
     ),
 }
@@ -72,8 +73,15 @@ class Quantity:
     hedge: Hedge | None = None
     #: Follows a word such as "pid" or "CPU", so it may name something rather than measure it.
     identifier: bool = False
+    #: A word follows it, as in "3 frames".
+    counts: bool = False
     #: The unit of the range or list that it stands in, as for 10 in "10 to 20 ms".
     shared_unit: Unit | None = None
+
+    @property
+    def dimension(self) -> str | None:
+        unit = self.unit or self.shared_unit
+        return unit.dimension if unit else None
 
     def fits(self, value: Decimal, unit: Unit | None, slack: int = 1) -> bool:
         """Whether this is a fair way to write that value. `slack` widens rounding, for sums of rounded parts."""
@@ -86,18 +94,20 @@ class Quantity:
             readings = convert(abs(value), unit, written) if self.value or not value or written == unit else []
             if any(self._near(reading, slack) for reading in readings):
                 return True
-        # With its unit left out, only an exact or a fractional number is a measurement: "3 frames" is not 3.2 ms.
-        return self.unit is None and (abs(value) == self.value or (self.step < 1 and self._near(abs(value), slack)))
+        # With its unit left out, a number must be exact or fractional, and count nothing: "3 frames" is not 3 ms.
+        plain = self.unit is None and not (self.counts and self.step == 1 and self.value < 10**6)
+        return plain and (abs(value) == self.value or (self.step < 1 and self._near(abs(value), slack)))
 
     def _near(self, value: Decimal, slack: int) -> bool:
         gap = value - self.value
         if abs(gap) <= self.step * slack / 2:
             return True
-        is_round = self.value % (5 * self.step) == 0 and len(self.value.normalize().as_tuple().digits) <= 2
-        if self.hedge == "about":
-            return abs(gap) < self.step or (is_round and abs(gap) <= value * ABOUT)
-        reach = max(self.step, value * BOUND if is_round else 0)
-        return self.hedge is not None and (gap > 0) == (self.hedge == "over") and abs(gap) < reach
+        if not self.hedge or (self.hedge != "about" and (gap > 0) != (self.hedge == "over")):
+            return False
+        # "About 430" is less exact than "about 431", but never by more than its last digit or a few percent.
+        coarse = Decimal(1).scaleb(int(self.value.normalize().as_tuple().exponent)) if self.step >= 1 else self.step
+        coarse *= 5 if self.value / coarse % 5 == 0 and self.value < 100 * coarse else 1
+        return abs(gap) < coarse and abs(gap) <= max(value, self.value) * (ABOUT if self.hedge == "about" else BOUND)
 
 
 def find_quantities(text: str) -> list[Quantity]:
@@ -136,6 +146,7 @@ def _scan(text: str) -> Iterator[Quantity]:
             sign,
             "over" if match["plus"] else "about" if _ABOUT_AFTER.match(after) else hedge,
             identifier=not unit and bool(_IDENTIFIER.search(before)),
+            counts=bool(re.match(r"[ *`]*[^\W\d_]", after)),
         )
 
 
