@@ -49,3 +49,8 @@ class Unavailable(GatewayError):
     """A sandbox, the store or another part of the gateway's own machinery failed."""
 
     status = 503
+
+
+def internal() -> GatewayError:
+    hint = "Its log has a `fault` line that says where. Please report that line."
+    return GatewayError("INTERNAL_ERROR", "The gateway failed unexpectedly.", hint)

@@ -12,9 +12,7 @@ Timestamp = Annotated[int, PlainSerializer(str, return_type=str, when_used="json
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
-    )
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
 
     def wire(self) -> Json:
         return self.model_dump(mode="json", exclude_none=True)

@@ -1,5 +1,5 @@
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 
 import pytest
@@ -59,3 +59,18 @@ async def open_trace(backend):
             return engine
 
         yield load
+
+
+@pytest.fixture(scope="module")
+def start_gateway(tmp_path_factory):
+    """Starts a whole gateway in Docker, which lasts until the end of the module. See tests/harness.py."""
+    from tests.harness import running
+
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(running(tmp_path_factory.mktemp("gateway"), **settings))
+
+
+@pytest.fixture(scope="module")
+def gateway(start_gateway):
+    """A gateway with no provider."""
+    return start_gateway()

@@ -20,6 +20,8 @@ from gateway.sandbox.base import Backend, Sandbox
 MAX_MESSAGE_BYTES = 8 << 20
 MAX_RESULT_BYTES = 8 << 20
 MAX_CELL_CHARS = 20_000
+#: How long one step of loading may take.
+PARSE_S, PARSE_S_PER_MB = 60, 2
 FORMATS = (
     "Known formats: Perfetto protobuf, Chrome JSON, systrace and atrace text, perf.data and `perf script` text, "
     "pprof, collapsed stacks, Firefox profiles and ART heap dumps, plain or in gzip or zip."
@@ -42,13 +44,13 @@ class Engine:
         self._backend = backend
         self._turn = asyncio.Lock()
         self._closed = False
-        self._unanswered = 0
+        self._unanswered = self._size = 0
         self._is_text: bool | None = None
         self.version = ""
 
     async def __aenter__(self) -> Self:
         self._sandbox = await self._backend.start("engine")
-        async with self._exchange():
+        async with self._exchange(PARSE_S):
             await self._send("TPM_GET_STATUS")
             self.version = str((await self._receive()).status.human_readable_version)[:100]
         return self
@@ -74,7 +76,8 @@ class Engine:
         if self._is_text is None:
             self._is_text = not chunk[:4096].translate(None, bytes(range(32, 256)) + b"\t\r\n")
             chunk = chunk.removeprefix(b"\xef\xbb\xbf")
-        async with self._exchange():
+        self._size += len(chunk)
+        async with self._exchange(PARSE_S + PARSE_S_PER_MB * (self._size >> 20)):
             await self._send("TPM_APPEND_TRACE_DATA", append_trace_data=chunk)
             self._unanswered += 1
             await self._parsed(leave=1)
@@ -82,7 +85,7 @@ class Engine:
     async def finish(self) -> None:
         if self._is_text:
             await self.feed(b"\n\n")  # the text parsers drop a last record that no blank line ends
-        async with self._exchange():
+        async with self._exchange(PARSE_S + PARSE_S_PER_MB * (self._size >> 20)):
             await self._send("TPM_FINALIZE_TRACE_DATA")
             self._unanswered += 1
             await self._parsed(leave=0)
@@ -121,14 +124,17 @@ class Engine:
                 raise BadInput("TRACE_FORMAT_UNKNOWN", message, FORMATS)
 
     @asynccontextmanager
-    async def _exchange(self) -> AsyncIterator[None]:
+    async def _exchange(self, seconds: float | None = None) -> AsyncIterator[None]:
         async with self._turn:
             try:
-                yield
+                async with asyncio.timeout(seconds):
+                    yield
             except BaseException as error:
                 try:
                     if isinstance(error, ConnectionError | asyncio.IncompleteReadError):
                         raise await self._death() from None
+                    if isinstance(error, TimeoutError):
+                        raise _garbled(f"did not answer in {seconds} s") from None
                     if isinstance(error, DecodeError | PerfettoException | LookupError):
                         raise _garbled("wrote something that is not a reply") from None
                     raise
@@ -136,6 +142,8 @@ class Engine:
                     await self.close()
 
     async def _death(self) -> Unavailable:
+        if self._closed:
+            return _garbled("was stopped")
         fate = await self._sandbox.fate()
         if fate.out_of_memory:
             return Unavailable(

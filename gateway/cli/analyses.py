@@ -1,0 +1,196 @@
+"""Commands that ask a question."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from gateway import BUNDLED
+from gateway.cli.terminal import Format, connect, emit, say
+from gateway.errors import BadInput, GatewayError
+
+if TYPE_CHECKING:
+    from gateway.client import Client, Json, Run
+
+DEFAULT_QUESTION = "Why is this slow?"
+
+app = typer.Typer()
+
+TraceArgument = Annotated[str, typer.Argument(metavar="TRACE", help="A trace file, or the id of a stored one.")]
+SessionArgument = Annotated[str, typer.Argument(metavar="SESSION", help="A session's id, as `smp list` shows it.")]
+Mode = Annotated[Literal["auto", "fast", "full"], typer.Option(help="How deep the model may dig.")]
+Package = Annotated[str | None, typer.Option(help="Look only at this package or process.")]
+Range = Annotated[str | None, typer.Option("--range", metavar="START:END", help="Only these trace timestamps, in ns.")]
+Codebases = Annotated[list[str] | None, typer.Option("--codebase-id", help="A private codebase to use.")]
+Documents = Annotated[list[str] | None, typer.Option("--knowledge-source-id", help="Private documents to use.")]
+SendText = Annotated[
+    bool, typer.Option("--send-private-text", help="Let the provider see their text, not only locations.")
+]
+Out = Annotated[Path | None, typer.Option(help="Where to write the report. With text output: report-ID.html.")]
+
+
+@app.command("analyze", hidden=True)
+@app.command()
+def run(
+    trace: TraceArgument,
+    question: Annotated[str, typer.Argument(metavar="[QUESTION]")] = DEFAULT_QUESTION,
+    query: Annotated[str | None, typer.Option(help="The question, as an option.")] = None,
+    mode: Mode = "auto",
+    reference: Annotated[str | None, typer.Option(metavar="TRACE", help="A trace to compare with.")] = None,
+    provider: Annotated[str | None, typer.Option(help="A provider's id, or `none` for no model.")] = None,
+    package: Package = None,
+    time_range: Range = None,
+    language: Annotated[Literal["en", "zh-CN"] | None, typer.Option(help="Default: the question's.")] = None,
+    codebases: Codebases = None,
+    documents: Documents = None,
+    send_text: SendText = False,
+    fail_on: Annotated[
+        Literal["critical", "high", "warning", "medium", "low"] | None,
+        typer.Option(help="Exit 1 on a finding this severe; with --reference, on a change this severe."),
+    ] = None,
+    out: Out = None,
+    format: Format = "text",
+) -> None:
+    """Analyse a trace."""
+    selection, options = _selection(time_range), _options(package, codebases, documents, send_text)
+    with connect("engine" if provider else "agent") as client:
+        started = client.analyze(
+            upload(client, trace),
+            query or question,
+            mode=mode,
+            provider_id=provider,
+            reference_trace_id=reference and upload(client, reference),
+            selection=selection,
+            options=options | {"outputLanguage": language},
+        )
+        result = _answer(client, started, format, out, advise=not provider)
+    if fail_on:
+        from gateway.analysis.evidence import SEVERITIES
+        from gateway.analysis.result import Result, worst_severity
+
+        worst = worst_severity(Result.model_validate(result))
+        if SEVERITIES.index(worst) <= SEVERITIES.index(fail_on):
+            raise GatewayError("THRESHOLD_REACHED", f"The worst severity is {worst}, and --fail-on is {fail_on}.")
+
+
+@app.command()
+def example(format: Format = "text") -> None:
+    """Analyse the bundled example: a synthetic trace with a planted cause."""
+    run(str(BUNDLED / "examples" / "slow_startup.perfetto-trace"), "Why was startup slow?", format=format)
+
+
+@app.command()
+def ask(
+    session: SessionArgument,
+    question: str,
+    mode: Mode = "auto",
+    package: Package = None,
+    time_range: Range = None,
+    codebases: Codebases = None,
+    documents: Documents = None,
+    send_text: SendText = False,
+    out: Out = None,
+    format: Format = "text",
+) -> None:
+    """Ask a follow-up, of the provider that the session began with."""
+    selection, options = _selection(time_range), _options(package, codebases, documents, send_text)
+    with connect("engine") as client:
+        _answer(
+            client, client.follow_up(session, question, mode=mode, selection=selection, options=options), format, out
+        )
+
+
+@app.command()
+def repl(
+    start: Annotated[str, typer.Argument(metavar="TRACE|SESSION", help="A trace file, or a session to continue.")],
+    mode: Mode = "auto",
+) -> None:
+    """Ask one question after another. Ctrl-C cancels an answer; Ctrl-D leaves."""
+    from gateway.cli.show import print_result
+
+    with connect("agent") as client:
+        session = start if _is_id(start) else None
+        trace = client.status(start)["traceId"] if session else upload(client, start)
+        while True:
+            print("> ", end="", file=sys.stderr, flush=True)
+            if not (line := sys.stdin.readline()) or line.strip() in ("exit", "quit"):
+                break
+            try:
+                if line.strip():
+                    started = client.analyze(trace, line, mode=mode, session_id=session)
+                    session = started.session_id
+                    print_result(_follow(client, started, "text"))
+            except GatewayError as error:
+                say(f"Error ({error.code}): {error.message}\n{error.hint}")
+    if session:
+        say(f"\nContinue with `smp repl {session}`.")
+
+
+def upload(client: "Client", trace: str) -> str:
+    from gateway.cli.progress import uploading
+
+    return trace if _is_id(trace) else client.upload(trace, progress=uploading)
+
+
+def save_report(client: "Client", run: "Run", out: Path | None) -> Path:
+    path = (out or Path(f"report-{run.run_id}.html")).absolute()
+    html = client.report(run)
+    try:
+        path.write_text(html, encoding="utf-8")
+    except OSError as error:
+        hint = f"The report is stored: `smp report {run.session_id} --out PATH` writes it elsewhere."
+        raise BadInput("FILE_UNWRITABLE", f"Cannot write {path}: {error.strerror}.", hint) from None
+    return path
+
+
+def _answer(client: "Client", run: "Run", format: str, out: Path | None, advise: bool = False) -> "Json":
+    result = _follow(client, run, format)
+    if format != "ndjson":
+        from gateway.cli.show import print_result
+
+        emit(format, result, lambda: print_result(result))
+    if advise and not result["modelUsed"]:
+        say(client.request("GET", "/api/runtime-health")["aiEngine"].get("advice", ""))
+    if out or format == "text":
+        path = save_report(client, run, out)
+        (print if format == "text" else say)(f"Report: {path}")
+    return result
+
+
+def _follow(client: "Client", run: "Run", format: str) -> "Json":
+    from gateway.cli.progress import following
+
+    try:
+        if format == "ndjson":
+            return client.result(run, lambda e: print(json.dumps({"type": e.type, "data": e.data}), flush=True))
+        with following(run) as watch:
+            return client.result(run, watch)
+    except KeyboardInterrupt:
+        client.cancel(run)
+        raise GatewayError("CANCELLED", "Cancelled by Ctrl-C.", f'`smp ask {run.session_id} "…"` goes on.') from None
+
+
+def _is_id(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{16}", text)) and not Path(text).exists()
+
+
+def _selection(time_range: str | None) -> "Json | None":
+    if time_range is None:
+        return None
+    if not (ends := re.fullmatch(r"\s*(\d+)\s*[:-]\s*(\d+)\s*", time_range)):
+        raise BadInput("INVALID_SELECTION", "--range is not two timestamps.", "Write START:END, in nanoseconds.")
+    return {"kind": "area", "startNs": ends[1], "endNs": ends[2]}
+
+
+def _options(
+    package: str | None, codebases: list[str] | None, documents: list[str] | None, send: bool
+) -> dict[str, Any]:
+    return {
+        "packageName": package,
+        "codebaseIds": codebases or [],
+        "knowledgeSourceIds": documents or [],
+        "codeAwareMode": "provider_send" if send else "metadata_only",
+    }

@@ -1,0 +1,51 @@
+"""Each model request repeats the conversation, so the log keeps only how it differs from the one before."""
+
+from dataclasses import dataclass
+
+from pydantic_core import to_json
+
+from gateway.model import Json
+from gateway.witness import Witness
+
+
+def difference(old: Json, new: Json) -> Json:
+    """For each field of `new`: {} if unchanged, a list's length and changed items, or else its new value."""
+    change: Json = {}
+    for name, value in new.items():
+        if name in old and to_json(old[name]) == to_json(value):
+            change[name] = {}
+        elif isinstance(value, list) and isinstance(old.get(name), list):
+            edited = {str(i): item for i, item in enumerate(value) if to_json(old[name][i : i + 1]) != to_json([item])}
+            change[name] = {"length": len(value), "items": edited}
+        else:
+            change[name] = {"set": value}
+    return change
+
+
+def rebuild(old: Json, change: Json) -> Json:
+    body = {}
+    for name, edit in change.items():
+        if "length" in edit:
+            items = edit["items"]
+            body[name] = [items[str(i)] if str(i) in items else old[name][i] for i in range(edit["length"])]
+        else:
+            body[name] = edit["set"] if edit else old[name]
+    return body
+
+
+@dataclass
+class RequestLog:
+    """A Witness that replaces each request's `body` with its `change` from `last`."""
+
+    log: Witness
+    last: Json
+
+    def note(self, type: str, data: Json) -> None:
+        self.log.note(type, data)
+
+    async def record(self, type: str, data: Json) -> None:
+        if type == "model_request":
+            data = dict(data)
+            body = data.pop("body")
+            data["change"], self.last = difference(self.last, body), body
+        await self.log.record(type, data)
