@@ -67,6 +67,8 @@ class Comparison(Model):
     reference_runs: int
     #: The worst regression or new cause; `info` if there is none.
     severity: Severity
+    #: Whether any measure or cause is on both sides.
+    comparable: bool
     changes: list[Change]
     summary: str
     #: The same changes as a table that an answer can cite.
@@ -150,6 +152,7 @@ def compare(
         current_runs=len(current),
         reference_runs=len(reference),
         severity=changes[0].severity if changes else "info",
+        comparable=shared,
         changes=changes,
         summary=" ".join(filter(None, sentences)),
         evidence=_table(changes, evidence_id, language),
@@ -191,13 +194,17 @@ def _own(run: Measured) -> list[Evidence]:
     return [table for table in tables if table.meta.side == "current"] or tables
 
 
+def is_headline(table: Evidence) -> bool:
+    return table.meta.evidence_ref_id.partition("~")[0].endswith(".headline")
+
+
 def _headline(run: Measured) -> dict[str, tuple[str, str, float]]:
     """The measures of each skill's `headline` table. Where a session ran a skill twice, the first counts."""
     measures: dict[str, tuple[str, str, float]] = {}
     seen = set()
     for table in _own(run):
         skill, columns = table.meta.skill_id or "", table.display.columns
-        if skill in seen or not table.meta.evidence_ref_id.partition("~")[0].endswith(".headline"):
+        if skill in seen or not is_headline(table):
             continue
         seen.add(skill)
         for row in table.data.rows:

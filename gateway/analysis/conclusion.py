@@ -19,7 +19,7 @@ def normalise(text: str, language: Language) -> str:
     text = re.sub(r"\A<think(?:ing)?>.*?</think(?:ing)?>\s*", "", text, flags=re.DOTALL)
     text = re.sub(r"\A(`{3,})(?:markdown|md)\n(.*)\n\1\Z", r"\2", text, flags=re.DOTALL)
     if len(text) > MAX_ANSWER_CHARS:
-        text = text[:MAX_ANSWER_CHARS].rstrip("0123456789.,") + f"…\n\n{label(language, 'cut')}"
+        text = text[: MAX_ANSWER_CHARS - 100].rstrip("0123456789.,") + f"…\n\n{label(language, 'cut')}"
     return text or label(language, "no_answer")
 
 

@@ -9,7 +9,7 @@ from gateway.analysis.claims import ClaimVerification, check_claims
 from gateway.analysis.comparison import Comparison
 from gateway.analysis.conclusion import from_findings, marked, normalise
 from gateway.analysis.definitions import Strategy
-from gateway.analysis.evidence import SEVERITIES, Evidence, Finding, Gap, Language, Severity, Side
+from gateway.analysis.evidence import SEVERITIES, Evidence, Finding, Gap, Language, Scope, Severity, Side
 from gateway.analysis.labels import label
 from gateway.analysis.survey import Identity, Survey
 from gateway.model import Model
@@ -63,6 +63,7 @@ class Draft(Model):
     conclusion: str | None
     #: A later question of a session, which need not restate all that the scene's contract asks for.
     follow_up: bool = False
+    scope: Scope = Scope.model_construct()
     survey: Survey
     #: All that the session has witnessed. The survey's and the comparison's tables need not be repeated.
     evidence: list[Evidence] = []
@@ -103,6 +104,7 @@ class Result(Model):
     query: str
     language: Language
     mode: Mode
+    scope: Scope
     scene: str
     scene_confident: bool
     model_used: bool
@@ -152,6 +154,7 @@ def finalise(draft: Draft, strategy: Strategy) -> Result:
         query=draft.query,
         language=language,
         mode=draft.mode,
+        scope=draft.scope,
         scene=survey.scene,
         scene_confident=survey.confident,
         model_used=draft.conclusion is not None,

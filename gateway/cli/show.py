@@ -42,12 +42,6 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[object]], title:
         typer.secho("  ".join(cells).rstrip(), dim=n == 0)
 
 
-def print_evidence(evidence: "Json") -> None:
-    more = " (more rows were left out)" if evidence["data"].get("truncated") else ""
-    title = f"{evidence['display']['title']} [{evidence['meta']['evidenceRefId']}]{more}"
-    print_table(evidence["data"]["columns"], evidence["data"]["rows"], title)
-
-
 def print_comparison(comparison: "Comparison", language: "Language" = "en") -> None:
     from gateway.analysis.labels import label
 
