@@ -13,6 +13,8 @@ from gateway.typed_files import problems, read_text, read_toml
 
 PRESETS = ("local", "ci", "production")
 TENANT_SECTIONS = ("agent", "providers", "deadlines", "budgets", "limits")
+#: Keys in those sections that speak of the whole gateway. A tenant neither sees nor sets them.
+GATEWAY_KEYS = {"providers": {"environment_tenants"}, "limits": {"total_runs"}}
 
 Runtime = Literal["claude-agent-sdk", "openai-agents-sdk", "pi-agent-core", "opencode", "qoder-agent-sdk"]
 BackendName = Literal["docker", "bubblewrap", "launcher", "kubernetes"]
@@ -100,6 +102,9 @@ class Policy(Section):
     def changed(self, changes: Json) -> "Policy":
         return Policy.model_validate(_overlay(self.model_dump(), changes))
 
+    def tenants_part(self) -> Json:
+        return self.model_dump(include=set(TENANT_SECTIONS), exclude=GATEWAY_KEYS)
+
     def narrowed(self, wishes: Json) -> "Policy":
         """A tenant's policy: of each wish and the operator's value, whichever allows less."""
         changes = {
@@ -117,9 +122,11 @@ class Policy(Section):
             self.changed(wishes)
         except ValidationError as error:
             raise BadInput("INVALID_POLICY", problems(error), hint) from None
-        granted = self.narrowed(wishes).model_dump()
+        granted = self.narrowed(wishes).tenants_part()
         for section, keys in wishes.items():
             for key, wish in keys.items():
+                if key not in granted[section]:
+                    raise BadInput("INVALID_POLICY", f"{section}.{key} is not a tenant's to set.", hint)
                 if granted[section][key] != wish:
                     raise BadInput("POLICY_TOO_WIDE", f"{section}.{key} is wider than the operator's.", hint)
 

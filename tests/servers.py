@@ -127,6 +127,8 @@ def new_bucket():
         command = [program("weed"), f"-logdir={folder}", "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
         with running(command, folder, ready, signal.SIGKILL, env={"HOME": folder, "TMPDIR": folder}):
             yield create
+    for part in "s3", "master", "volume", "filer":  # it puts these in /tmp, whatever it is told
+        Path(f"/tmp/seaweedfs-{part}-grpc-{ports[part + '.port.grpc']}.sock").unlink(missing_ok=True)
 
 
 @pytest.fixture(scope="session")

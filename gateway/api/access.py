@@ -1,6 +1,6 @@
 """What a route takes to learn its caller. Naming the role also audits the request, so no route can forget to."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Annotated
 
 from anyio import CancelScope, to_thread
@@ -49,11 +49,27 @@ async def _caller(
         raise
     finally:
         download = DOWNLOADS & set(request.scope["route"].path.split("/"))
-        if request.method != "GET" or download or outcome == "ROLE_REQUIRED":
+        visited: list[Caller] = getattr(request.state, "visited", [])
+        if request.method != "GET" or download or visited or outcome == "ROLE_REQUIRED":
             made = getattr(request.state, "audited", "")
-            target = f"{request.scope['path']} {made}".strip()
+            target = " ".join(filter(None, [request.scope["path"], made, *(f"in {each.tenant}" for each in visited)]))
             with CancelScope(shield=True):
-                await to_thread.run_sync(audit.record, caller, request.method, target, outcome)
+                for each in caller, *visited:
+                    await to_thread.run_sync(audit.record, each, request.method, target, outcome)
+
+
+async def _within(request: Request, service: Gateway) -> Callable[[Caller, str | None], Caller]:
+    def within(caller: Caller, tenant: str | None) -> Caller:
+        if tenant is None or tenant == caller.tenant:
+            return caller
+        request.state.visited = [visitor := service.tenants.within(caller, tenant)]
+        return visitor
+
+    return within
+
+
+#: Takes the operator into the tenant that a request names. That tenant's audit trail shows each such visit.
+Within = Annotated[Callable[[Caller, str | None], Caller], Depends(_within)]
 
 
 def _role(least: Role) -> params.Security:

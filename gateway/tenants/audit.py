@@ -3,8 +3,7 @@
 from datetime import datetime
 from itertools import islice
 
-import structlog
-
+from gateway import logs
 from gateway.errors import NotFound, Unavailable
 from gateway.model import Model
 from gateway.store import log
@@ -32,7 +31,7 @@ def record(caller: Caller, action: str, target: str, outcome: str = "ok") -> Non
     try:
         log.append(caller.vault, log.AUDIT, "", [("audit", entry)])
     except (NotFound, Unavailable) as error:
-        structlog.get_logger().error("audit_not_stored", tenant=caller.tenant, cause=error.code, **entry)
+        logs.fault(error, tenant=caller.tenant, audit_not_stored=entry)
 
 
 def page(vault: Vault, after: int, limit: int) -> list[Entry]:

@@ -1,6 +1,5 @@
 """Who is asking, and what they may do."""
 
-import json
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -33,9 +32,3 @@ class Caller:
         if not self.has(role):
             message = f"This needs the role {role}, and yours is {self.role}."
             raise Forbidden("ROLE_REQUIRED", message, f"Ask for a key with the role {role}.")
-
-
-def tenant_policy(policy: Policy, wishes: str) -> Policy:
-    """The operator narrows the gateway's policy for a tenant, and the tenant's admin narrows that."""
-    layers = json.loads(wishes)
-    return policy.narrowed(layers.get("operator", {})).narrowed(layers.get("admin", {}))

@@ -11,10 +11,10 @@ from datetime import datetime
 
 from sqlalchemy import bindparam, insert, select, update
 
-from gateway.errors import NotFound, OverLimit, Unauthorized
+from gateway.errors import BadInput, NotFound, OverLimit, Unauthorized
 from gateway.model import Model
 from gateway.store.schema import keys
-from gateway.store.store import Store
+from gateway.store.store import DEFAULT_TENANT, Store
 from gateway.store.vault import Vault, new_id
 from gateway.tenants.identity import Caller, Role
 
@@ -43,6 +43,8 @@ def invalid() -> Unauthorized:
 def create(caller: Caller, name: str, role: Role, days: float | None = None) -> tuple[ApiKey, str]:
     """A key for the caller's tenant, and its secret."""
     caller.require(role)
+    if role == "operator" and caller.tenant != DEFAULT_TENANT:
+        raise BadInput("INVALID_ROLE", "Only the tenant default has operator's keys.", "Choose the role admin.")
     vault, id, now = caller.vault, new_id(), time.time()
     token = f"smp_{vault.tenant}_{id}_{secrets.token_hex(24)}"
     expires_at = None if days is None else now + days * 86400

@@ -7,8 +7,8 @@ from typing import Any
 
 import httpx2
 import jwt
-import structlog
 
+from gateway import logs
 from gateway.errors import Forbidden, NotFound, Unauthorized, Unavailable
 from gateway.model import Json
 from gateway.settings import TRUSTED_URL, Settings
@@ -102,7 +102,7 @@ class Issuer:
             self._keys = [key for key in found["keys"] if key.get("use", "sig") == "sig"]
             self._fetched_at = time.monotonic()
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError, AttributeError) as error:
-            structlog.get_logger().warning("oidc_keys_not_fetched", cause=repr(error))
+            logs.fault(error, oidc_keys_not_fetched=str(error)[:300])  # no token is involved
         finally:
             self._tried_at = time.monotonic()
 

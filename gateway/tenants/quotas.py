@@ -3,18 +3,21 @@
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import groupby
 from threading import Lock
 
 from sqlalchemy import select
 
 from gateway.errors import OverLimit, TooLarge, Unavailable
-from gateway.store.log import day
-from gateway.store.schema import usage
+from gateway.model import Json
+from gateway.store.log import MEASURES, day
+from gateway.store.schema import runs, usage
 from gateway.store.vault import Vault
 from gateway.tenants.identity import Caller
 
 #: A replica reserves this share of a minute's requests in one write, and hands them out from memory.
 LEASES_PER_LIMIT = 50
+DAYS_SHOWN = 92
 
 
 def storage_left(caller: Caller) -> int:
@@ -45,11 +48,31 @@ def tokens_left(caller: Caller) -> int:
     return left
 
 
+def used(caller: Caller) -> Json:
+    vault = caller.vault
+    active = select(runs.c.status).where(vault.own(runs), runs.c.status.in_(("pending", "running")))
+    statuses = [row.status for row in vault.rows(active)]
+    return {
+        "storedBytes": vault.stored_bytes(),
+        "tokensToday": tokens_today(vault),
+        "runningRuns": statuses.count("running"),
+        "queuedRuns": statuses.count("pending"),
+        "limits": caller.policy.tenants_part()["limits"],
+    }
+
+
+def tokens_by_day(vault: Vault) -> list[Json]:
+    """Newest first."""
+    query = select(usage).where(vault.own(usage), usage.c.measure.in_(MEASURES)).order_by(usage.c.period.desc())
+    days = groupby(vault.rows(query.limit(DAYS_SHOWN * len(MEASURES))), lambda row: row.period)
+    return [{"day": period} | {row.measure: row.amount for row in rows} for period, rows in days]
+
+
 @dataclass
 class _Lease:
     lock: Lock = field(default_factory=Lock)
-    #: The minute and the limit that it was taken under.
-    terms: tuple[int, int] = (0, 0)
+    #: The minute, the limit and the tenant (whose name can be used again) that it was taken under.
+    terms: tuple[float, ...] = ()
     left: int = 0
     #: The shared counter, when this replica last added to it.
     seen: int = 0
@@ -65,8 +88,8 @@ class RequestRate:
         lease = self._leases[vault.tenant, counter]
         with lease.lock:
             minute, second = divmod(int(time.time()), 60)
-            if lease.terms != (minute, limit):
-                lease.terms, lease.left, lease.seen = (minute, limit), 0, 0
+            if lease.terms != (terms := (minute, limit, vault.born)):
+                lease.terms, lease.left, lease.seen = terms, 0, 0
             if not lease.left and lease.seen < limit:
                 size = max(1, limit // LEASES_PER_LIMIT)
                 try:

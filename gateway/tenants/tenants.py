@@ -2,23 +2,25 @@
 
 import hmac
 import secrets
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from gateway.errors import NotFound, Unauthorized
+from gateway import logs
+from gateway.errors import GatewayError, NotFound, Unauthorized
 from gateway.policy import Policy
 from gateway.settings import Settings
-from gateway.store.store import DEFAULT_TENANT, Store
+from gateway.store.store import DEFAULT_TENANT, Store, no_tenant
 from gateway.store.vault import Vault
-from gateway.tenants import audit, keys, retention
-from gateway.tenants.identity import Caller, Role, tenant_policy
+from gateway.tenants import audit, keys, retention, wishes
+from gateway.tenants.identity import Caller, Role
 from gateway.tenants.quotas import RequestRate
 
 
 class Tenants:
     def __init__(self, store: Store, policy: Policy, settings: Settings) -> None:
         self._store, self._policy, self._operator_key = store, policy, settings.api_key
-        self._narrowed = lru_cache(maxsize=1024)(partial(tenant_policy, policy))
+        self._narrowed = lru_cache(maxsize=1024)(partial(wishes.applied, policy))
         self._issuer = None
         if settings.oidc_issuer:
             from gateway.tenants.oidc import Issuer
@@ -46,6 +48,17 @@ class Tenants:
         """For the gateway's own work in a tenant."""
         return self._caller(self._store.vault(tenant), "operator", "gateway")
 
+    def callers(self) -> Iterator[Caller]:
+        for tenant in self._store.tenant_ids():
+            with suppress(NotFound):  # deleted meanwhile
+                yield self.caller(tenant)
+
+    def within(self, caller: Caller, tenant: str) -> Caller:
+        """The operator, in another tenant. To anyone else, there is no other tenant."""
+        if not caller.has("operator"):
+            raise no_tenant()
+        return self._caller(self._store.vault(tenant), caller.role, caller.name)
+
     def first_key(self) -> str | None:
         """Makes the operator's key, unless the settings give one or one was ever made."""
         if self._operator_key:
@@ -59,9 +72,11 @@ class Tenants:
         return token
 
     def expire(self) -> None:
-        for tenant in self._store.tenant_ids():
-            with suppress(NotFound):  # deleted meanwhile
-                retention.expire(self.caller(tenant))
+        for caller in self.callers():
+            try:
+                retention.expire(caller)
+            except GatewayError as error:  # one tenant's damage must not stop the others' retention
+                logs.fault(error, tenant=caller.tenant)
 
     def _identify(self, token: str) -> tuple[Vault, Role, str]:
         if self._operator_key and _same(token, self._operator_key):

@@ -97,7 +97,7 @@ def test_a_full_disk_loses_nothing_and_can_be_freed(tmp_path):
     environ = {"SMARTPERFETTO_BACKEND_DATA_DIR": tmp_path, "PATH": "/usr/bin:/bin"}
     done = subprocess.run([*small, sys.executable, "-m", "tests.store.full_disk"], env=environ, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
-    assert b"audit_not_stored" in done.stdout
+    assert b"audit_not_stored" in done.stderr
 
 
 async def test_postgres_reporting_a_full_disk_is_explained(opened, new_settings):
