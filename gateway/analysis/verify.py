@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
-from os.path import commonprefix
 from typing import Literal
 
 from pydantic import ValidationError
@@ -183,6 +182,8 @@ def _result_differences(stated: Result, again: Result) -> Iterator[str]:
             for claim in again.claim_verification_result.claim_results
             if (claim.start, claim.status) not in marks
         ] or ["The claim check does not give the result that the report shows."]
+    elif stated.conclusion != again.conclusion:
+        yield "The conclusion: " + _contrast(stated.conclusion, again.conclusion, "the checks give")
     for name in ("scene", "gaps", "cautions", "comparison", "identity_resolutions"):
         if getattr(stated, name) != getattr(again, name):
             yield f"The report's {name.replace('_', ' ')}: not what the trace gives."
@@ -207,5 +208,6 @@ def _page_differences(page: str, result: Result) -> Iterator[str]:
 
 
 def _contrast(said: str, real: str, source: str) -> str:
-    start = max(0, len(commonprefix([said, real])) - 30)
+    same = next((n for n, (a, b) in enumerate(zip_longest(said, real)) if a != b), 0)
+    start = max(0, same - 30)
     return f"the report has “{said[start : start + 70].strip()}”; {source} “{real[start : start + 70].strip()}”."

@@ -1,13 +1,15 @@
 """The geometry of the charts, in percentages. charts.html draws them; every mark links to its row."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gateway.analysis.definitions import CHARTS
 from gateway.analysis.evidence import Evidence, Params
 
-MAX_BARS = 10
+MAX_BARS = 8
+MAX_NAME_CHARS = 44
 MAX_STACK_FRAMES = 4
 #: Thread states keep their colours from chart to chart.
 _TONES = {"running": "run", "runnable": "ready", "uninterruptible": "io", "i/o": "io", "io": "io", "sleep": "sleep"}
@@ -47,6 +49,11 @@ def charts(evidence: Sequence[Evidence]) -> list[Chart]:
             if any(_size(row.get(column)) for row in rows):
                 found.append(_frames(table, rows) if kind == "frames" else _bars(kind, table, column, rows))
     return sorted(found, key=lambda chart: (chart.table.meta.side == "reference", chart.kind != "frames"))
+
+
+def short(name: str) -> str:
+    """A long name without the middle of its package: "performResume:com…MainActivity"."""
+    return name if len(name) <= MAX_NAME_CHARS else re.sub(r"\b([a-z]\w*)\.(?:[a-z]\w*\.){2,}(?=\w)", r"\1…", name)
 
 
 def _size(cell: object) -> float:

@@ -13,7 +13,7 @@ from gateway.analysis.claims.citations import Citation
 from gateway.analysis.conclusion import claim_note, tally, unanswered
 from gateway.analysis.evidence import Cell, Column, Evidence, Finding
 from gateway.analysis.labels import label
-from gateway.analysis.report.charts import charts
+from gateway.analysis.report.charts import charts, short
 from gateway.analysis.result import Result
 from gateway.analysis.unseen import UNSEEN
 
@@ -37,6 +37,8 @@ class Row(NamedTuple):
 class View:
     """Links are recorded as they are made, so the evidence must be rendered after all that points at it."""
 
+    short = staticmethod(short)
+
     def __init__(self, result: Result, prefix: str) -> None:
         self.result, self.prefix = result, prefix
         self.tables = {table.meta.evidence_ref_id: table for table in result.evidence}
@@ -47,8 +49,10 @@ class View:
         self.missing = unanswered(result.scene, result.findings, result.gaps)
         problems = [finding for finding in result.findings if finding.severity != "info"]
         self.caveats = [finding for finding in problems if finding.scene == "quality"]
-        self.causes = [finding for finding in problems if finding.scene != "quality"]
-        self.measured = [finding for finding in result.findings if finding.severity == "info"]
+        # Where a scene has a problem, its lesser causes belong in the ranking too: they show what it is not.
+        troubled = {finding.scene for finding in problems} - {"quality"}
+        self.causes = [f for f in result.findings if f.scene in troubled and (f.severity != "info" or f.explained_ms)]
+        self.measured = [finding for finding in result.findings if finding not in (*self.causes, *self.caveats)]
         #: What was measured in the scene of the worst finding, as opposed to what caused it.
         self.summary = next(
             (f for f in result.findings if f.scene == result.findings[0].scene and f.explained_ms is None), None
@@ -99,7 +103,7 @@ class View:
         html = Markup()
         for n, part in enumerate(parts):
             if n % 2:
-                html += Markup("<code>{}</code>").format(part)
+                html += Markup('<code title="{}">{}</code>').format(part, short(part))
                 continue
             done = 0
             for claim in match_row(part, self.tables[ref], finding.row) if finding and ref in self.tables else []:
