@@ -86,7 +86,7 @@ def running(folder, env=None, policy="", tools=(), warm="nothing"):
     """Starting again on the same folder is a restart. No sandbox starts before it is needed, unless `warm="pools"`."""
     env = environment(folder, env, policy)
     with (
-        embedded(env, tools=tools, warm=warm, say=print) as gateway,
+        embedded(os.environ | env, tools=tools, warm=warm, say=print) as gateway,
         httpx2.Client(base_url=gateway.url, headers={"X-API-Key": KEY}, timeout=120, trust_env=False) as http,
     ):
         yield Gateway(gateway.url, gateway.service, env, gateway.client, http)

@@ -71,7 +71,10 @@ def run(
         from gateway.analysis.evidence import SEVERITIES
         from gateway.analysis.result import Result, worst_severity
 
-        worst = worst_severity(Result.model_validate(result))
+        checked = Result.model_validate(result)
+        if checked.comparison and not checked.comparison.comparable:
+            raise GatewayError("NOTHING_COMPARED", "The two traces share no measure.", "Record the same scene in both.")
+        worst = worst_severity(checked)
         if SEVERITIES.index(worst) <= SEVERITIES.index(fail_on):
             raise GatewayError("THRESHOLD_REACHED", f"The worst severity is {worst}, and --fail-on is {fail_on}.")
 

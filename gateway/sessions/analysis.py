@@ -19,7 +19,7 @@ from gateway.errors import BadInput, GatewayError
 from gateway.knowledge.access import Access
 from gateway.providers.door import Door
 from gateway.providers.profile import Provider
-from gateway.sessions import tools
+from gateway.sessions import memory, tools
 from gateway.sessions.agents import Agents
 from gateway.sessions.changes import RequestLog
 from gateway.sessions.conversation import Conversation, choose_mode
@@ -63,7 +63,8 @@ class Analysis:
         async with AsyncExitStack() as stack:
             past = await asyncio.to_thread(recall, self.caller.vault, run)
             bench, access = await self._workbench(stack, log, past)
-            found, comparison = await self._measure(bench, access)
+            scope = await self._scope(bench.view())
+            found, comparison = await self._measure(bench, scope, access)
             log.note(
                 "findings", found.model_dump(mode="json", exclude_none=True, include={"scene", "findings", "gaps"})
             )
@@ -76,6 +77,7 @@ class Analysis:
                 language=self.language,
                 conclusion=None,
                 follow_up=bool(past.turns),
+                scope=scope,
                 survey=found,
                 comparison=comparison,
                 manifest=await self._manifest(bench.view()),
@@ -97,7 +99,8 @@ class Analysis:
             log.note("conclusion", {"conclusion": result.conclusion})
         result.total_duration_ms = round((time.time() - run.at) * 1000)
         html = await asyncio.to_thread(report.render, result)
-        return Outcome("completed", "analysis_completed", result.wire(), kept | {("report", run.id): html.encode()})
+        kept |= memory.remembered(result) | {("report", run.id): html.encode()}
+        return Outcome("completed", "analysis_completed", result.wire(), kept)
 
     async def _workbench(self, stack: AsyncExitStack, log: Log, past: Past) -> tuple[Workbench, Access | None]:
         caller, private, options = self.caller, self.session.private, self.question.options
@@ -123,10 +126,10 @@ class Analysis:
         sealed = PrivateLog(log, access, [tool.wire_name for tool in self._tools(full=True)])
         return Workbench(caller, RequestLog(sealed, {}), views, dict(past.evidence)), access
 
-    async def _measure(self, bench: Workbench, access: Access | None) -> tuple[Survey, Comparison | None]:
+    async def _measure(self, bench: Workbench, scope: Scope, access: Access | None) -> tuple[Survey, Comparison | None]:
         """Evidence first: the skills run before any model is asked."""
-        library, query, scope = self.equipment.library, self.question.query, await self._scope(bench.view())
-        found = await survey(library, bench.view().skill, query, scope, self.language)
+        library, query = self.equipment.library, self.question.query
+        found = bench.survey = await survey(library, bench.view().skill, query, scope, self.language)
         bench.keep(found.evidence)
         if access:
             found.findings = await access.locate(found.findings)
@@ -175,7 +178,7 @@ class Analysis:
         return result
 
     def _tools(self, full: bool) -> list[Tool]:
-        return [*tools.CORE, *(tools.NOTEBOOK if full else ()), *self.equipment.tools]
+        return [*tools.CORE, *(tools.NOTEBOOK + memory.TOOLS if full else ()), *self.equipment.tools]
 
     async def _scope(self, view: View) -> Scope:
         package, selection = self.question.options.package_name, self.question.selection_context

@@ -16,6 +16,7 @@ from perfetto.common.query_result_iterator import QueryResultIterator
 from gateway.analysis.evidence import Cell, Table
 from gateway.errors import BadInput, Unavailable
 from gateway.sandbox.base import Backend, Sandbox
+from gateway.traces.text import Evener
 
 MAX_MESSAGE_BYTES = 8 << 20
 MAX_RESULT_BYTES = 8 << 20
@@ -45,7 +46,7 @@ class Engine:
         self._turn = asyncio.Lock()
         self._closed = False
         self._unanswered = self._size = 0
-        self._is_text: bool | None = None
+        self._evener = Evener()
         self.version = ""
 
     async def __aenter__(self) -> Self:
@@ -73,19 +74,14 @@ class Engine:
 
     async def feed(self, chunk: bytes) -> None:
         """Stays one chunk ahead of the parser, so that receiving and parsing overlap."""
-        if self._is_text is None:
-            self._is_text = not chunk[:4096].translate(None, bytes(range(32, 256)) + b"\t\r\n")
-            chunk = chunk.removeprefix(b"\xef\xbb\xbf")
         self._size += len(chunk)
         async with self._exchange(PARSE_S + PARSE_S_PER_MB * (self._size >> 20)):
-            await self._send("TPM_APPEND_TRACE_DATA", append_trace_data=chunk)
-            self._unanswered += 1
+            await self._append(self._evener.feed(chunk))
             await self._parsed(leave=1)
 
     async def finish(self) -> None:
-        if self._is_text:
-            await self.feed(b"\n\n")  # the text parsers drop a last record that no blank line ends
         async with self._exchange(PARSE_S + PARSE_S_PER_MB * (self._size >> 20)):
+            await self._append(self._evener.end())
             await self._send("TPM_FINALIZE_TRACE_DATA")
             self._unanswered += 1
             await self._parsed(leave=0)
@@ -113,6 +109,11 @@ class Engine:
         if result.error:
             raise BadInput("SQL_ERROR", str(result.error)[-1500:].strip(), "Correct the query and run it again.")
         return Table(columns=columns, rows=rows[:max_rows], truncated=dropped or len(rows) > max_rows)
+
+    async def _append(self, data: bytes) -> None:
+        if data:
+            await self._send("TPM_APPEND_TRACE_DATA", append_trace_data=data)
+            self._unanswered += 1
 
     async def _parsed(self, leave: int) -> None:
         while self._unanswered > leave:

@@ -1,0 +1,29 @@
+import itertools
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.traces.text import Evener
+
+
+def evened(data, cuts):
+    evener, edges = Evener(), [0, 0, *sorted(cuts), len(data)]
+    return [evener.feed(data[start:end]) for start, end in itertools.pairwise(edges)] + [evener.end()]
+
+
+CUTS = st.sets(st.integers(8, 24))
+
+
+@given(CUTS)
+def test_lines_are_the_same_however_they_were_saved_and_cut(cuts):
+    assert b"".join(evened(b"\xef\xbb\xbfmain;a 1\r\n\r\nmain;b 2\r\n", cuts)) == b"main;a 1\n\nmain;b 2\n\n"
+
+
+@given(CUTS)
+def test_nothing_follows_the_last_bracket_of_json(cuts):
+    assert b"".join(evened(b'[{"a b": 1},\r\n {}]\r\n\r\n  ', cuts)) == b'[{"a b": 1},\n {}]'
+
+
+@given(st.binary(min_size=24), CUTS)
+def test_a_binary_trace_is_untouched(data, cuts):
+    assert b"".join(evened(b"\n\x02" + data, cuts)) == b"\n\x02" + data
