@@ -57,6 +57,14 @@ def _open(name: str, policy: Policy, cache: Cache) -> AbstractAsyncContextManage
         from gateway.sandbox.bubblewrap import open_bubblewrap
 
         return open_bubblewrap(policy, cache)
+    if name == "launcher":
+        from gateway.sandbox.launcher import open_launcher
+
+        return open_launcher(cache.environ)
+    if name == "kubernetes":
+        from gateway.sandbox.kubernetes import open_kubernetes
+
+        return open_kubernetes(policy, cache.environ)
     from gateway.sandbox.docker import open_docker
 
     return open_docker(policy, cache)

@@ -59,7 +59,7 @@ async def check(backend: Backend, policy: Policy, kind: Kind = "engine") -> list
             "scratch limit": ("fill_scratch", limits.scratch_mb + 1),
             "process limit": ("start_processes", limits.processes + 1),
             "CPU limit": ("use_cpus", math.ceil(limits.cpus)),
-            "memory limit": ("take_memory", limits.memory_mb + 16),
+            "memory limit": ("take_memory", limits.memory_mb + 16, 2),  # and hold it while a watchdog looks
         }
         if backend.name == "kubernetes":  # a pod has a route; `start` has shown that it leads nowhere
             del attempts["no route out"]

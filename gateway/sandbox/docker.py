@@ -1,12 +1,13 @@
 """Sandboxes as Docker containers."""
 
 import asyncio
+import os
 import secrets
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache, partial
@@ -40,7 +41,6 @@ class Container:
         self._streams = Streams(ended=self._ended)
         self.reader, self.send = self._streams.reader, self._streams.send
         self._started = time.time()
-        self._connected = False
         self._fate: asyncio.Task[tuple[int | None, bool]] | None = None
         self._closing: asyncio.Task[None] | None = None
 
@@ -58,7 +58,6 @@ class Container:
 
     async def _launch(self, options: dict[str, Any]) -> None:
         await self._streams.connect(await self._backend.call(partial(self._create, options)))
-        self._connected = True
         if not self._closing:
             await self._backend.call(partial(self._api.start, self.name))
 
@@ -97,8 +96,7 @@ class Container:
 
     async def _close(self) -> None:
         await asyncio.gather(self._launching, return_exceptions=True)
-        if self._connected:
-            self._streams.abort()
+        self._streams.abort()
         with suppress(Unavailable):  # an engine that is down has ended its containers, or the reaper will
             await self._backend.call(partial(self._backend.remove, self.name))
         if self._fate:
@@ -126,7 +124,7 @@ class Docker:
 
     async def build(self, kind: Kind, *, accept_terms: bool = False) -> None:
         def work(cache: Cache) -> None:
-            _asking_engine(lambda: build_image(self.api, self._recipe(kind), accept_terms, cache))
+            asking_engine(lambda: build_image(self.api, self._recipe(kind), accept_terms, cache))
 
         if not await self.installed(kind):
             await self._cache.in_background(work)
@@ -162,7 +160,7 @@ class Docker:
                 self.api.wait(name, timeout=ENGINE_TIMEOUT_S, condition="removed")
 
     async def call(self, request: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self.threads, _asking_engine, request)
+        return await asyncio.get_running_loop().run_in_executor(self.threads, asking_engine, request)
 
     def _options(self, kind: Kind, probe: Resources | None) -> dict[str, Any]:
         limits = recipe.resources(self._policy, kind, probe)
@@ -200,7 +198,7 @@ class Docker:
 
 @asynccontextmanager
 async def open_docker(policy: Policy, cache: Cache) -> AsyncIterator[Docker]:
-    api = await asyncio.to_thread(_asking_engine, partial(_connect, dict(cache.environ)))
+    api = await asyncio.to_thread(asking_engine, partial(connect, cache.environ))
     backend = Docker(api, policy, cache)
     sweep = [sys.executable, "-P", "-m", "gateway.sandbox.janitor", backend.run]
     quiet = subprocess.DEVNULL
@@ -219,8 +217,13 @@ async def open_docker(policy: Policy, cache: Cache) -> AsyncIterator[Docker]:
         api.close()
 
 
-def _connect(environ: dict[str, str]) -> docker.APIClient:
-    api = docker.from_env(timeout=ENGINE_TIMEOUT_S, environment=environ).api
+def connect(environ: Mapping[str, str]) -> docker.APIClient:
+    if (host := environ.get("DOCKER_HOST", "")).startswith("unix:///"):
+        with socket.socket(socket.AF_UNIX) as trial:  # the client would leak its socket, and bury the reason
+            if code := trial.connect_ex(host.removeprefix("unix://")):
+                message = f"The Docker engine does not answer at {host}: {os.strerror(code)}."
+                raise Unavailable("SANDBOX_UNAVAILABLE", message, HINT)
+    api = docker.from_env(timeout=ENGINE_TIMEOUT_S, environment=dict(environ)).api
     if api.base_url != "http+docker://localhost":
         api.close()
         hint = "Point DOCKER_HOST at a unix:// socket, or run the gateway on the engine's machine."
@@ -228,7 +231,7 @@ def _connect(environ: dict[str, str]) -> docker.APIClient:
     return api
 
 
-def _asking_engine(request: Callable[[], T]) -> T:
+def asking_engine(request: Callable[[], T]) -> T:
     try:
         return request()
     except APIError as error:

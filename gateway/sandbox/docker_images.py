@@ -13,7 +13,7 @@ from docker.errors import APIError, NotFound
 from gateway.errors import Unavailable
 from gateway.sandbox.cache import Cache, run
 from gateway.sandbox.downloads import architecture, fetch
-from gateway.sandbox.recipe import SOURCES, Recipe
+from gateway.sandbox.recipe import ASSEMBLY, SOURCES, Recipe
 
 PYTHON = "3.11"
 PUBLIC_BASE = f"python:{PYTHON}-slim-bookworm"
@@ -35,13 +35,15 @@ def build_image(api: APIClient, recipe: Recipe, accept_terms: bool, cache: Cache
             return
         if not has_image(api, root):
             recipe.check_terms(accept_terms)
-            app = fetch(recipe, architecture(api.version()["Arch"]), PYTHON, cache)
-            base = base_image(api, cache)
-            cache.say(f"Building the {recipe.kind} image")
-            files = {name: (SOURCES / name).read_bytes() for name in ("Dockerfile", "assemble.py")}
-            build(api, root, {"BASE": base}, files, app)
+            build_root(api, root, fetch(recipe, architecture(api.version()["Arch"]), PYTHON, cache), cache)
         files = {f"app/{path}": content for path, content in recipe.code.items()}
         build(api, recipe.tag, {"ROOT": root}, files | {"Dockerfile": (SOURCES / "code.Dockerfile").read_bytes()})
+
+
+def build_root(api: APIClient, tag: str, app: Path, cache: Cache) -> None:
+    base = base_image(api, cache)
+    cache.say(f"Building {tag}")
+    build(api, tag, {"BASE": base}, {path.name: path.read_bytes() for path in ASSEMBLY}, app)
 
 
 def base_image(api: APIClient, cache: Cache) -> str:

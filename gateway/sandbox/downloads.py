@@ -37,7 +37,7 @@ def fetch(recipe: Recipe, arch: str, python: str, cache: Cache) -> Path:
             _write_program(app / "trace_processor_shell", own.read_bytes() if own else _trace_processor(arch, say))
         if (source / "requirements.txt").exists():
             say(f"Fetching the Python packages of {recipe.kind}")
-            _wheels(source / "requirements.txt", app / "packages", arch, python)
+            wheels(["--no-deps", f"--requirements={source}/requirements.txt"], app / "packages", arch, python)
         if (source / "package-lock.json").exists():
             say(f"Fetching the npm packages of {recipe.kind}")
             _node_modules(source, app, arch)
@@ -66,9 +66,9 @@ def _trace_processor(arch: str, say: Say) -> bytes:
     return _checked(content, pin["sha256"][arch], "the trace processor")
 
 
-def _wheels(requirements: Path, target: Path, arch: str, python: str) -> None:
+def wheels(wanted: list[str], target: Path, arch: str, python: str) -> None:
     uv = [sys.executable, "-m", "uv", "pip", "install", f"--python={sys.executable}", "--link-mode=copy"]
-    pinned = ["--require-hashes", "--no-deps", "--only-binary=:all:", f"--requirements={requirements}"]
+    pinned = ["--require-hashes", "--only-binary=:all:", *wanted]
     platform = [f"--python-version={python}", f"--python-platform={MACHINES[arch]}-manylinux_2_34"]
     run(*uv, *pinned, *platform, f"--target={target}", doing="Fetching Python packages", hint=OFFLINE)
     shutil.rmtree(target / "bin", ignore_errors=True)  # launchers, which name the host's Python

@@ -13,6 +13,7 @@ from gateway.sandbox.base import Kind
 
 KINDS: tuple[Kind, ...] = ("engine", *get_args(Runtime))
 SOURCES = BUNDLED / "sandbox_images"
+ASSEMBLY = (SOURCES / "Dockerfile", SOURCES / "assemble.py")
 SECCOMP = BUNDLED / "policies" / "seccomp.json"
 USER = 10001
 ENVIRONMENT = {
@@ -36,13 +37,13 @@ class Recipe:
 
     @classmethod
     def read(cls, environ: Mapping[str, str], kind: Kind) -> "Recipe":
-        pins = [SOURCES / "Dockerfile", SOURCES / "assemble.py", *_files(SOURCES / kind)]
+        pins = [*(path.read_bytes() for path in ASSEMBLY), *read_files(SOURCES / kind).values()]
         if kind == "engine" and (own := own_trace_processor(environ)):
-            pins.append(own)
-        code = {str(path.relative_to(SOURCES)): path.read_bytes() for path in _files(SOURCES / "inside")}
+            pins.append(own.read_bytes())
+        code = read_files(SOURCES / "inside")
         if kind != "engine":
-            code |= {str(path.relative_to(BUNDLED)): path.read_bytes() for path in _files(BUNDLED / "runtimes")}
-        pinned = digest(path.read_bytes() for path in pins)
+            code |= read_files(BUNDLED / "runtimes")
+        pinned = digest(pins)
         layer = (SOURCES / "code.Dockerfile").read_bytes()
         return cls(kind, pinned, digest([pinned.encode(), layer, *map(str.encode, code), *code.values()]), code)
 
@@ -58,6 +59,11 @@ class Recipe:
 
 def install_command(kind: Kind) -> str:
     return f"smp images build {kind}" + (" --accept-qoder-terms" if kind == "qoder-agent-sdk" else "")
+
+
+def not_built(kind: Kind) -> Unavailable:
+    hint = f"Run `{install_command(kind)}` against the Docker engine, from this version of the gateway."
+    return Unavailable("RUNTIME_NOT_INSTALLED", f"The {kind} image is not built.", hint)
 
 
 def own_trace_processor(environ: Mapping[str, str]) -> Path | None:
@@ -94,6 +100,11 @@ def digest(parts: Iterable[bytes]) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:16]
 
 
-def _files(folder: Path) -> list[Path]:
-    found = (path for path in sorted(folder.rglob("*")) if path.is_file() and not path.name.startswith("."))
-    return [path for path in found if not {"__pycache__", "node_modules"} & set(path.relative_to(folder).parts)]
+def read_files(folder: Path) -> dict[str, bytes]:
+    """By path from the folder's parent, without what tools leave behind."""
+    names = (path.relative_to(folder.parent) for path in sorted(folder.rglob("*")) if path.is_file())
+    return {
+        str(name): (folder.parent / name).read_bytes()
+        for name in names
+        if not any(part.startswith(".") or part in ("__pycache__", "node_modules") for part in name.parts)
+    }

@@ -46,7 +46,8 @@ class Streams(asyncio.StreamReaderProtocol):
         await send(self._writer, data)
 
     def abort(self) -> None:
-        self._writer.transport.abort()
+        if hasattr(self, "_writer"):
+            self._writer.transport.abort()
 
     def data_received(self, data: bytes) -> None:
         view = memoryview(data)
@@ -71,6 +72,10 @@ class Streams(asyncio.StreamReaderProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(None)  # a reset is the end of the output too, and what came before it still counts
         self._ended()
+
+
+def frame(channel: int, data: bytes) -> bytes:
+    return HEADER.pack(channel, len(data)) + data
 
 
 async def send(writer: asyncio.StreamWriter, data: bytes) -> None:

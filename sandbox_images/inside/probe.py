@@ -110,9 +110,9 @@ def use_cpus(cpus: float) -> bool:
     return len(os.sched_getaffinity(0)) > cpus
 
 
-def take_memory(megabytes: int) -> bool:
+def take_memory(megabytes: int, seconds: float) -> bool:
     held = b"x" * (megabytes << 20)
-    return stay(2) and bool(held)  # long enough for a watchdog to look
+    return stay(seconds) and bool(held)
 
 
 def stay(seconds: float) -> bool:
