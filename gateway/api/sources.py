@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
@@ -15,14 +15,15 @@ from pydantic import Field, StrictBool
 from gateway.api.access import Admin, Gateway, Viewer
 from gateway.api.bodies import FILE_FORM, UNBOUNDED, Upload
 from gateway.errors import GatewayError
-from gateway.knowledge import intake, sources
-from gateway.knowledge.archive import MAX_ARCHIVE_BYTES, archive_too_large, read_archive
-from gateway.knowledge.folder import read_folder
+from gateway.knowledge import sources
 from gateway.knowledge.sources import Kind, Source
 from gateway.model import Json, Model
 from gateway.store.vault import new_id
 from gateway.tenants import quotas
 from gateway.tenants.identity import Caller
+
+if TYPE_CHECKING:  # indexing is imported late, as every local command loads this module
+    from gateway.knowledge.intake import Reader
 
 NDJSON = "application/x-ndjson"
 
@@ -54,8 +55,10 @@ def list_sources(caller: Viewer, kind: Kind | None = None) -> Json:
 @router.post("")
 async def register_folder(body: Folder, request: Request, service: Gateway, caller: Admin) -> Response:
     """A folder on the gateway's machine. With `Accept: application/x-ndjson`, lines of progress come first."""
+    from gateway.knowledge import intake
+    from gateway.knowledge.folder import read_folder
 
-    async def open_folder(source: Source) -> intake.Reader:
+    async def open_folder(source: Source) -> "Reader":
         root = await asyncio.to_thread(
             intake.granted_root, service.settings, caller.policy, caller.tenant, source.kind, body.path
         )
@@ -68,8 +71,9 @@ async def register_folder(body: Folder, request: Request, service: Gateway, call
 @router.post("/upload", max_body_size=UNBOUNDED, openapi_extra=FILE_FORM)
 async def register_archive(wish: Annotated[Registration, Query()], request: Request, caller: Admin) -> Response:
     """A zip, tar or tar.gz file. With `Accept: application/x-ndjson`, lines of progress come first."""
+    from gateway.knowledge.archive import MAX_ARCHIVE_BYTES, archive_too_large, read_archive
 
-    async def receive(source: Source) -> intake.Reader:
+    async def receive(source: Source) -> "Reader":
         upload = Upload(request, MAX_ARCHIVE_BYTES, archive_too_large())
         data = b"".join([chunk async for chunk in upload.chunks()])
         source.path, source.name = None, source.name or upload.filename[:200]
@@ -96,8 +100,10 @@ def revoke(source_id: str, caller: Admin) -> Json:
 
 
 async def _register(
-    request: Request, caller: Caller, wish: Registration, prepare: Callable[[Source], Awaitable[intake.Reader]]
+    request: Request, caller: Caller, wish: Registration, prepare: Callable[[Source], Awaitable["Reader"]]
 ) -> Response:
+    from gateway.knowledge import intake
+
     await asyncio.to_thread(quotas.storage_left, caller)
     source = Source(id=new_id(), kind=wish.kind, name=wish.name or "", send_to_provider=wish.send_to_provider)
     if wish.replaces:

@@ -142,7 +142,7 @@ class Access:
         if not self.guard.armed:
             return error
         message = f"The run failed with {error.code}. The details are withheld, as it had read private text."
-        return type(error)(error.code, message, "Ask again without private sources to see them.")
+        return type(error)(error.code, message, "Ask again with metadata_only to see them.")
 
 
 def _check_consent(source: Source) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 MAX_TERMS = 16
 HITS_A_FILE = 3
+COMMON_FILES = 5000
 
 _SQL = Path(__file__).parent / "sql"
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -73,11 +74,19 @@ class Index:
     def search(self, question: str, files: int) -> list[Hit]:
         """The best lines of the best files: those with every word, or else those with some."""
         terms = _terms(question)
-        for joint in (" AND ", " OR ") if terms else ():
-            found = self.matching(joint.join(map(phrase, terms)), files)
+        counts = {phrase(term): self._count(phrase(term)) for term in terms}
+        # A very common word is slow to rank by, and says little.
+        telling = [each for each, count in counts.items() if 0 < count <= COMMON_FILES]
+        telling = telling or sorted(filter(counts.get, counts), key=counts.__getitem__)[:1]
+        for joint in (" AND ", " OR ") if telling else ():
+            found = self.matching(joint.join(telling), files)
             if hits := [hit for path, text in found for hit in _best_lines(path, text, terms)]:
                 return hits
         return []
+
+    def _count(self, query: str) -> int:
+        with self._lock:
+            return int(self._db.execute("SELECT count(*) FROM words WHERE words MATCH ?", (query,)).fetchone()[0])
 
 
 def _terms(question: str) -> list[str]:

@@ -2,21 +2,17 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from fnmatch import translate
 
-import re2  # type: ignore[import-untyped]
-from pathspec import GitIgnoreSpec
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
 from gateway.errors import BadInput, TooLarge
+from gateway.knowledge.gitignore import Gitignore
 
 MAX_ENTRIES = 200_000
 MAX_FILES = 100_000
 MAX_FILE_BYTES = 1 << 20
 MAX_TEXT_BYTES = 256 << 20
 MAX_PATH_CHARS = 512
-MAX_IGNORE_RULES = 20_000
+MAX_IGNORE_LINES = 20_000
 
 _TOOLING = {".git", ".hg", ".svn", "__MACOSX"}
 _SECRET_NAMES = (
@@ -44,25 +40,18 @@ class Selection:
         self.skipped: Counter[str] = Counter()
         #: Where the source lies in its repository, whose .gitignore files also apply.
         self.base = ""
-        self._rules: dict[str, GitIgnoreSpec] = {}
+        self._rules: dict[str, Gitignore] = {}
         self._folders: dict[str, str | None] = {"": None}
-        self._entries = self._rule_count = 0
+        self._entries = self._rule_count = self._rule_bytes = 0
 
     def add_rules(self, folder: str, gitignore: bytes) -> None:
         """`folder` includes `base`. Call before asking about anything in it."""
-        patterns = []
-        for line in gitignore.decode("utf-8-sig", "replace").splitlines():
-            with suppress(ValueError, re.error):  # git passes over a malformed line too
-                patterns += [GitIgnoreSpecPattern(line)] if line and not line.startswith("#") else []
-            if self._rule_count + len(patterns) > MAX_IGNORE_RULES:
-                raise too_large(f"over {MAX_IGNORE_RULES:,} .gitignore rules")
-        self._rule_count += len(patterns)
-        try:
-            # Python's own expressions can backtrack for hours on a pattern with many stars.
-            self._rules[folder] = GitIgnoreSpec(patterns, backend="re2")
-        except re2.error:
-            message = f"The rules in {folder}.gitignore are too complex."
-            raise BadInput("INVALID_GITIGNORE", message, "Simplify that file.") from None
+        lines = re.split(r"[\r\n]+", gitignore.decode("utf-8-sig", "replace"))
+        self._rule_count += len(lines)
+        self._rule_bytes += len(gitignore)
+        if self._rule_count > MAX_IGNORE_LINES or self._rule_bytes > MAX_FILE_BYTES:
+            raise too_large(f"over {MAX_IGNORE_LINES:,} lines or {MAX_FILE_BYTES >> 20} MB of .gitignore rules")
+        self._rules[folder] = Gitignore(f"{folder}.gitignore", lines)
 
     def forget_rules(self) -> None:
         self._rules.clear()
@@ -71,7 +60,7 @@ class Selection:
         """`path` includes `base`. The nearest .gitignore that names it decides."""
         for cut in reversed([0, *(slash.end() for slash in re.finditer("/(?=.)", path))]):
             rules = self._rules.get(path[:cut])
-            if rules and (verdict := rules.check_file(path[cut:]).include) is not None:
+            if rules and (verdict := rules.ignores(path[cut:])) is not None:
                 return verdict
         return False
 

@@ -38,7 +38,8 @@ def _literals(index: Index, name: str) -> Iterator[Hit]:
 
 
 def _definitions(index: Index, name: str) -> Iterator[Hit]:
-    qualified = max(_QUALIFIED.findall(re.sub(r"\(.*", "", name)), key=len, default="")
+    name = re.sub(r"\bL([\w/$]+);", r"\1", name)  # how ART names a class that it loads
+    qualified = max(_QUALIFIED.findall(re.sub(r"\(.*", "", name)), key=len, default="").replace("/", ".")
     parts = [part for part in re.split(r"\W+", qualified) if part and not part.isdigit() and part != "Companion"]
     if not parts or (len(parts) == 1 and parts[0] != name.removesuffix("()")):
         return

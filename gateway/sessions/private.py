@@ -26,7 +26,7 @@ class PrivateLog:
     """A Witness. `tools` are the wire names of the run's tools: any other name is the model's own text.
 
     Text is an answer only if no tool call follows it and no later turn replaces it, which is known only at the
-    end. So tokens are sealed like thoughts, and the guarded conclusion is given out as the one readable token.
+    end. So tokens are sealed like thoughts, and the run itself logs the guarded answer when it ends.
     """
 
     def __init__(self, log: Witness, access: Access, tools: Collection[str] = ()) -> None:
@@ -51,14 +51,12 @@ class PrivateLog:
             plain = to_json(data)
             box = self._key.seal(type, plain + b" " * (-len(plain) % PADDING))
             entries = [("sealed", {"type": type, "box": b64encode(box).decode()})]
-        if kept and type == "conclusion":
-            entries.append(("answer_token", {"token": kept["conclusion"]}))
         return entries if kept is None else [*entries, (type, kept)]
 
     def _kept(self, type: str, data: Json) -> Json | None:
         access = self._access
         match type:
-            case "run_started" | "findings":
+            case "findings":
                 return data
             case "progress":
                 return {"phase": data["phase"], "message": access.guard.clean(data["message"])}
@@ -75,8 +73,6 @@ class PrivateLog:
                 return status | {"result": result, "locations": [place.wire() for place in shown]}
             case "permission":
                 return {"subject": self._tool(data["subject"]), "decision": data["decision"], "reason": WITHHELD}
-            case "conclusion":
-                return {"conclusion": access.guard.clean(data["conclusion"])}
         return {field: data[field] for field in _PLAIN[type] if field in data} if type in _PLAIN else None
 
     def _tool(self, name: str) -> str:
