@@ -15,7 +15,7 @@ from gateway.policy import Policy
 from gateway.providers import failures, hosts
 from gateway.providers.door import Door, Outgoing, silence
 from gateway.providers.failures import Failure
-from gateway.providers.profile import DEFAULT_OUTPUT_TOKENS, Provider
+from gateway.providers.profile import Provider
 from gateway.providers.protocols import APIS
 from gateway.providers.protocols.content import member
 from gateway.providers.scrub import StreamScrubber, scrub
@@ -71,6 +71,17 @@ class Call:
             raise ProviderFailed(
                 "MODEL_REFUSED", "The model declined to answer.", "Reword the question, or use another model."
             )
+
+    async def make_in_time(self) -> None:
+        """For the gateway's own calls: the whole of one, retries included, must end within `deadlines.response_s`."""
+        if not self.provider.root:
+            message = f"The runtime {self.provider.runtime} has no endpoint that the gateway can call."
+            raise ProviderFailed("PROVIDER_NOT_CALLABLE", message, "Run an analysis to try it.")
+        try:
+            async with asyncio.timeout(self.policy.deadlines.response_s):
+                await self.make()
+        except TimeoutError:
+            raise silence(self.provider.origin, self.policy) from None
 
     def _wait_before_retry(self, failure: Failure, attempt: int) -> float | None:
         if self.parts:  # The user may have seen some of this reply, and it has been paid for.
@@ -219,16 +230,9 @@ async def complete(
     light: bool,
     max_tokens: int,
 ) -> str:
-    """One call with no tools. The whole of it, retries included, must end within `deadlines.response_s`."""
-    if not provider.root:
-        message = f"The runtime {provider.runtime} has no endpoint that the gateway can call."
-        raise ProviderFailed("PROVIDER_NOT_CALLABLE", message, "Run an analysis to try it.")
-    limit = min(max_tokens + THINKING_ROOM, provider.tuning.max_output_tokens or DEFAULT_OUTPUT_TOKENS)
+    """One call with no tools."""
+    limit = min(max_tokens + THINKING_ROOM, provider.max_output_tokens)
     ask = Ask((light and provider.light_model) or provider.model, system, [Part("prompt", prompt)], limit)
     call = Call(door, provider, policy, witness, ask, purpose)
-    try:
-        async with asyncio.timeout(policy.deadlines.response_s):
-            await call.make()
-    except TimeoutError:
-        raise silence(provider.origin, policy) from None
+    await call.make_in_time()
     return call.text

@@ -1,12 +1,13 @@
 """Which provider serves a request. One that is chosen and cannot be used is an error: nothing falls back."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from gateway.errors import BadInput, Forbidden, NotFound
 from gateway.model import Json
-from gateway.policy import Policy, allows
+from gateway.policy import Policy, Runtime, allows
 from gateway.providers import stored
-from gateway.providers.environment import Environment
+from gateway.providers.environment import NAME, Environment
 from gateway.providers.pin import Pin
 from gateway.providers.profile import Provider
 from gateway.store.vault import Vault
@@ -17,6 +18,8 @@ class Providers:
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environment = Environment(environ)
+        #: Set by `smp eval`, to try one model on several runtimes.
+        self.trial_runtime: Runtime | None = None
 
     def select(self, vault: Vault, policy: Policy, provider_id: str | None = None) -> Provider | None:
         """For a new session: the one named, else the active one, else the environment's, else None."""
@@ -53,11 +56,22 @@ class Providers:
             "diagnostics": {"protocol": None, "model": None},
         }
 
+    def named(self, vault: Vault, policy: Policy, id: str) -> Provider:
+        """A stored provider, or the environment's by the id "environment". The policy is not yet applied."""
+        provider = self._shared(vault, policy) if id == NAME else None
+        if id == NAME and provider is None:
+            raise NotFound("PROVIDER_NOT_FOUND", "The environment names no provider.", self.advice(vault, policy))
+        return provider or stored.find(vault, id).provider
+
     def _get(self, vault: Vault, policy: Policy, id: str | None) -> Provider | None:
-        if id:
-            return stored.check_allowed(stored.find(vault, id).provider, policy)
-        provider = self._environment.provider() if _granted(vault, policy) else None
+        provider = stored.find(vault, id).provider if id else self._shared(vault, policy)
+        if provider and self.trial_runtime:
+            provider = replace(provider, runtime=self.trial_runtime)
         return provider and stored.check_allowed(provider, policy)
+
+    def _shared(self, vault: Vault, policy: Policy) -> Provider | None:
+        """The operator's own key serves only the tenants that the policy names."""
+        return self._environment.provider() if _granted(vault, policy) else None
 
 
 def _granted(vault: Vault, policy: Policy) -> bool:

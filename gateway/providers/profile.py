@@ -160,6 +160,10 @@ class Provider:
         return self.tuning.quick_max_turns
 
     @property
+    def max_output_tokens(self) -> int:
+        return self.tuning.max_output_tokens or DEFAULT_OUTPUT_TOKENS
+
+    @property
     def credential_source(self) -> str:
         return "provider-manager" if self.id else "env-or-default"
 

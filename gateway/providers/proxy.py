@@ -18,7 +18,7 @@ from gateway.providers.budget import CONCLUSION_TOKENS, Context, meters, size
 from gateway.providers.calls import BYTES_PER_TOKEN, Call
 from gateway.providers.door import Door
 from gateway.providers.inbound import Inbound, read_request
-from gateway.providers.profile import DEFAULT_OUTPUT_TOKENS, Provider
+from gateway.providers.profile import Provider
 from gateway.providers.protocols import APIS
 from gateway.providers.turn import Ask, Part, ToolSpec, Usage, dumps, refusal
 from gateway.witness import Witness
@@ -150,7 +150,7 @@ class ModelProxy:
             raise TooLarge("CONTEXT_TOO_LARGE", message, "Narrow the question, or raise that limit in the policy.")
         request_bytes = fixed + size(history)
         tokens = request_bytes / self._bytes_per_token
-        most = self._provider.tuning.max_output_tokens or DEFAULT_OUTPUT_TOKENS
+        most = self._provider.max_output_tokens
         # This turn may call tools only if what it leaves pays for another like it, and for a conclusion.
         spare, reason = min((m.output_room(self.usage, 2 * tokens) - CONCLUSION_TOKENS, m.reason) for m in self._meters)
         limit = reason if spare < CONCLUSION_TOKENS else "turn_budget" if self.turns + 1 >= self._max_turns else None

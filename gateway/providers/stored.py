@@ -61,8 +61,8 @@ def active_id(vault: Vault) -> str | None:
     return record.data.decode() if record else None
 
 
-def create(vault: Vault, policy: Policy, data: Json, operator: bool) -> Stored:
-    profile = parse_profile(_patched({}, data))
+def create(vault: Vault, policy: Policy, data: object, operator: bool) -> Stored:
+    profile = parse_profile(_patched({}, data) if isinstance(data, dict) else {})
     with vault.writing():
         if len(vault.page(_KIND)) >= MAX_PROFILES:
             raise OverLimit("TOO_MANY_PROVIDERS", f"A tenant may keep {MAX_PROFILES} providers.", "Delete one.")
@@ -75,16 +75,16 @@ def update(vault: Vault, policy: Policy, id: str, patch: Json, operator: bool) -
         old = find(vault, id)
         new = old.model_copy(update={"profile": parse_profile(_patched(old.profile.wire(), patch))})
         before, after = old.provider, new.provider
-        if before.origin != after.origin:
-            # Every secret, used or not: a later edit could bring an idle one into use at the new origin.
-            given = _patched({}, patch).get("connection", {})
-            if kept := [name for name in _secrets(new.profile) if name not in given]:
-                message = (
-                    f"A key is bound to its origin, and this change moves the provider to {after.origin or 'Qoder'}."
-                )
-                raise BadInput("PROVIDER_KEY_REQUIRED", message, f"Give {', '.join(kept)} again, or clear it.")
-        if before.urls != after.urls:
-            new.by_operator = operator
+        given = _patched({}, patch).get("connection", {})
+        # Every secret, used or not: a later edit could bring an idle one into use at the new origin.
+        kept = [name for name in _secrets(new.profile) if name not in given]
+        if kept and before.origin != after.origin:
+            message = f"A key is bound to its origin, and this moves the provider to {after.origin or after.runtime}."
+            raise BadInput("PROVIDER_KEY_REQUIRED", message, f"Give {', '.join(kept)} again, or clear it.")
+        if operator:  # The operator vouches only for URLs that the operator typed.
+            new.by_operator |= _addresses(new.profile).keys() <= given.keys()
+        else:
+            new.by_operator &= (before.urls, _addresses(old.profile)) == (after.urls, _addresses(new.profile))
         return _save(vault, policy, new)
 
 
@@ -136,6 +136,12 @@ def _patched(base: Json, patch: Json, nested: bool = False) -> Json:
 
 def _secrets(profile: Profile) -> dict[str, str]:
     return {to_camel(name): secret for name in SECRETS if (secret := getattr(profile.connection, name))}
+
+
+def _addresses(profile: Profile) -> Json:
+    """The fields that can hold a URL, in use or not."""
+    fields = profile.connection.model_dump(exclude_defaults=True)
+    return {name: value for name, value in fields.items() if name.endswith(("Url", "Json"))}
 
 
 def _masked(secret: str) -> str:

@@ -123,7 +123,7 @@ def _events(parts: list[Part], id: str, model: str) -> Iterator[Json]:
     output = []
     for index, part in enumerate(part for part in parts if part.kind != "thought" or part.seal):
         prefix = {"call": "fc", "thought": "rs"}.get(part.kind, "msg")
-        item = _item(part) | {"id": f"{prefix}_{id}_{index}", "status": "completed"}
+        item: Json = _item(part) | {"id": f"{prefix}_{id}_{index}", "status": "completed"}
         at = {"item_id": item["id"], "output_index": index}
         empty: Json = {"call": {"arguments": ""}, "thought": {"summary": []}, "text": {"content": []}}
         opened = item | empty[part.kind] | {"status": "in_progress"}
