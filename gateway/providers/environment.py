@@ -90,7 +90,10 @@ REFUSED = {
 
 class Environment:
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._set = {name: value.strip() for name, value in environ.items() if value.strip()}
+        # A maker's own URL says nothing, and other tools leave it in the environment.
+        defaults = {templates()[type].url + tail for type in ("anthropic", "openai") for tail in ("", "/v1")}
+        given = ((name, value.strip()) for name, value in environ.items())
+        self._set = {name: value for name, value in given if value and value.rstrip("/") not in defaults}
 
     @property
     def runtime(self) -> Runtime:
@@ -137,7 +140,9 @@ class Environment:
         connection, openai = data["connection"], templates()["openai"].url
         if kind == "openai-agents-sdk" and urls.split(connection.get("openaiBaseUrl", openai))[0] != openai:
             connection.setdefault("openaiProtocol", "chat_completions")  # The one that every compatible server has.
-        if kind == "opencode" and "openCodeModelJson" not in connection:
+        if kind == "opencode" and "openCodeModelJson" in connection:
+            connection.pop("apiKey", None)  # OPENAI_API_KEY was not meant for the URL in the JSON.
+        elif kind == "opencode":
             connection.setdefault("openaiBaseUrl", openai)
         types = {"claude-agent-sdk": "anthropic", "openai-agents-sdk": "openai", "bedrock": kind, "vertex": kind}
         return data | {"name": NAME, "type": types.get(kind, "custom")}

@@ -121,13 +121,13 @@ def _endpoint(provider: Provider, connection: Connection) -> Provider:
     default = templates()[described.provider].url if described.provider in ("anthropic", "openai") else template.url
     url = described.base_url or (connection.claude_base_url if claude else connection.openai_base_url)
     url = _needed(url or connection.base_url or default, "baseUrl")
-    if provider.type == "deepseek":
-        url = "".join(urls.split(url)).removesuffix("/v1").removesuffix("/anthropic") + "/anthropic" * claude
-    key = described.api_key or (connection.claude_api_key if claude else connection.openai_api_key)
-    key = key or connection.api_key
+    at_home = bool(template.url) and urls.split(url)[0] == urls.split(template.url)[0]
+    if at_home and provider.type == "deepseek":  # It has a path for each API, and people paste either.
+        url = template.url if claude else urls.split(url)[0]
+    key = (connection.claude_api_key if claude else connection.openai_api_key) or connection.api_key
+    key = described.api_key or key
     api_key, bearer = (key, connection.claude_auth_token) if claude else ("", key)
     root = urls.api_root(url, protocol)
-    at_home = bool(template.url) and urls.split(root)[0] == urls.split(template.url)[0]
     if at_home and provider.type != "ollama":
         _needed(api_key or bearer, "apiKey")
     return replace(

@@ -17,6 +17,8 @@ OPTIONAL = {"store": r"\bstore\b", "stream_options": r"stream_options", "max_tok
 #: OpenAI's reasoning models refuse `max_tokens`, which is the only name that Ollama and DeepSeek know.
 _REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
 _STOPS: dict[str, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
+#: DeepSeek and some gateways end a reply that broke off with one of these.
+_BROKEN = ("insufficient_system_resource", "aborted", "error")
 
 
 def tool_name(tool: Any) -> str:
@@ -101,7 +103,7 @@ def read(event: Json, turn: Turn) -> None:
             function = member(call, "function")
             key = _call_key(call, turn)
             turn.add(key, "call", function.get("arguments"), id=call.get("id"), name=function.get("name"))
-        if (reason := choice.get("finish_reason")) and isinstance(reason, str):
+        if (reason := choice.get("finish_reason")) and isinstance(reason, str) and reason not in _BROKEN:
             turn.stop = _STOPS.get(reason, "end_turn")
 
 
