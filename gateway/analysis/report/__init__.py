@@ -27,7 +27,7 @@ def render(result: Result) -> str:
 
 
 def fragment(result: Result) -> str:
-    """The report's body, for a page that may show several: its ids start with the run's."""
+    """The report's sections, for a page that may show several: its ids start with the run's."""
     return _render("result.html", result, f"{result.run_id}-")
 
 
