@@ -41,6 +41,7 @@ ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # The transcript is whole by the time the result arrives.
+    "CLAUDE_CODE_FORK_SUBAGENT": "0",  # A fork would pass for the main agent.
     "DISABLE_AUTOUPDATER": "1",
     "DISABLE_ERROR_REPORTING": "1",
     "DISABLE_TELEMETRY": "1",

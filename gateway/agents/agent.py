@@ -62,7 +62,8 @@ class Agent:
             await agent.close()
             if isinstance(error, TimeoutError):
                 message = f"The {runtime} sandbox was not ready after {START_S} s."
-                raise Unavailable("AGENT_START_TIMEOUT", message, "Check the machine's load; `smp doctor`.") from None
+                hint = "Check the machine's load, and that sandbox.agent.memory_mb is not too low."
+                raise Unavailable("AGENT_START_TIMEOUT", message, hint) from None
             raise
         agent._warm = True
         return agent

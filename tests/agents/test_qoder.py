@@ -17,6 +17,8 @@ from gateway.analysis.registry import Tool, ToolReply
 from gateway.errors import GatewayError
 from gateway.model import Model
 from gateway.sandbox.base import Fate
+from tests.harness import running
+from tests.tenants.teams import archive
 
 pytestmark = pytest.mark.anyio
 
@@ -147,3 +149,50 @@ async def test_an_overlong_answer_is_refused(agent, cloud):
     cloud.script = [{"say": "x" * 200_001}]
     with pytest.raises(GatewayError, match="too long"):
         await ask(agent, cloud.address, [cloud.address])
+
+
+ENV = {"SMARTPERFETTO_AGENT_RUNTIME": "qoder-agent-sdk", "QODER_PERSONAL_ACCESS_TOKEN": TOKEN}
+
+
+def refusal(gateway, **settings):
+    with pytest.raises(GatewayError) as raised:
+        gateway.client.result(gateway.client.analyze(gateway.upload(), "Why?", **settings))
+    return raised.value
+
+
+def test_it_is_denied_unless_the_policy_allows_it(tmp_path):
+    with running(tmp_path, ENV) as gateway:
+        assert refusal(gateway).code == "RUNTIME_NOT_ALLOWED"
+
+
+async def test_through_the_gateway(tmp_path, cloud, monkeypatch):
+    policy = f'[agent]\nruntimes = ["qoder-agent-sdk"]\ntunnel_hosts = ["{cloud.address}"]'
+    call = {"call": "mcp__smartperfetto__execute_sql", "args": {"sql": "SELECT name FROM slice"}}
+    cloud.script, started = [call, {"say": "It took 99 ms."}, {"say": "Again."}], []
+
+    def use():
+        with running(tmp_path, ENV, policy) as gateway:
+            client, backend = gateway.client, gateway.service.backend
+            start = backend.start
+
+            async def start_double(kind):
+                if kind == "engine":
+                    return await start(kind)
+                started.append(await Process().start(kind))
+                return started[-1]
+
+            monkeypatch.setattr(backend, "start", start_double)
+            run = client.analyze(gateway.upload(), f"Ask {cloud.address} why.", mode="fast")
+            result = client.result(run)
+            assert result["answer"] == "It took 99 ms." and result["claimVerificationResult"]["status"] == "failed"
+            assert "work" in cloud.requests[1]["content"][0]["text"]
+            assert started[0].process.returncode == 0, "the token's sandbox must end with its run"
+            assert TOKEN not in repr(gateway.log(run.session_id)) + client.report(run)
+            assert client.result(client.follow_up(run.session_id, "And?", mode="fast"))["answer"] == "Again."
+
+            upload = {"files": {"file": ("app.zip", archive())}}
+            source = client.request("POST", "/api/sources/upload", **upload)["source"]["id"]
+            assert refusal(gateway, options={"codebaseIds": [source]}).code == "PRIVATE_RUN_REFUSED"
+            assert len(cloud.requests) == 3
+
+    await asyncio.to_thread(use)

@@ -6,6 +6,7 @@ Its "cloud" is the address in the prompt, which it reaches through the proxy tha
 import asyncio
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
 
@@ -64,7 +65,7 @@ class QoderSDKClient:
         self.options = options
 
     async def connect(self, prompt):
-        self.cloud = prompt
+        self.cloud = re.search(r"127\.0\.0\.1:\d+", prompt)[0]
 
     async def disconnect(self):
         pass
