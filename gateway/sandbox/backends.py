@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args
 
@@ -62,6 +63,9 @@ def _open(name: str, policy: Policy, cache: Cache) -> AbstractAsyncContextManage
 
         return open_launcher(cache.environ)
     if name == "kubernetes":
+        if not find_spec("kubernetes"):
+            hint = "Install the gateway with its `kubernetes` extra."
+            raise Unavailable("SANDBOX_UNAVAILABLE", "The Kubernetes client is not installed.", hint)
         from gateway.sandbox.kubernetes import open_kubernetes
 
         return open_kubernetes(policy, cache.environ)

@@ -15,11 +15,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from gateway.errors import Unavailable
 from gateway.policy import Policy, Resources
 from gateway.sandbox.base import Backend, Kind, Sandbox
 from gateway.sandbox.recipe import SOURCES, resources
+
+if TYPE_CHECKING:
+    from gateway.sandbox.cluster import Exec
 
 #: Small, so that the probe reaches each limit quickly. Only these numbers differ from a real sandbox's.
 SMALL = Resources(memory_mb=128, processes=32, scratch_mb=4, cpus=1, lifetime_s=120, warm=0)
@@ -86,7 +90,7 @@ async def check(backend: Backend, policy: Policy, kind: Kind = "engine") -> list
     return [Check(name, held, worked == b"true") for name, held, worked in zip(names, inside, outside, strict=True)]
 
 
-async def works(sandbox: Sandbox, *attempt: str | float) -> bool | None:
+async def works(sandbox: "Sandbox | Exec", *attempt: str | float) -> bool | None:
     """Have a probe make one attempt. None: the sandbox ended instead of answering."""
     try:
         async with asyncio.timeout(ANSWER_S):

@@ -16,6 +16,7 @@ SOURCES = BUNDLED / "sandbox_images"
 ASSEMBLY = (SOURCES / "Dockerfile", SOURCES / "assemble.py")
 SECCOMP = BUNDLED / "policies" / "seccomp.json"
 USER = 10001
+PROBE = ["python3", "-I", "-S", "/app/inside/probe.py"]
 ENVIRONMENT = {
     "PATH": "/app/bin:/usr/bin",
     "HOME": "/tmp",
@@ -92,7 +93,7 @@ def init_command(lifetime_s: int, processes: int = 0) -> list[str]:
 
 def command(kind: Kind, probe: Resources | None) -> list[str]:
     if probe:
-        return ["python3", "-I", "-S", "/app/inside/probe.py"]
+        return PROBE
     return ["/app/trace_processor_shell", "--stdiod"] if kind == "engine" else ["python3", "-m", "runtimes.relay", kind]
 
 

@@ -3,6 +3,8 @@
 The sandbox ends when this does: when the command exits, stdin closes, or the time is up. The command cannot
 prevent that, since process 1 takes no SIGKILL or SIGSTOP from inside, and is shut to /proc/1/mem below.
 PROCESSES is 0 where a cgroup limits them.
+
+In a pod, process 1 has no command. A second copy runs the command under `exec`, and tells the first when to end.
 """
 
 import ctypes
@@ -25,19 +27,23 @@ def main(seconds: int, processes: int, command: list[str]) -> int:
         resource.setrlimit(resource.RLIMIT_NPROC, (processes, processes))
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.signal(signal.SIGCHLD if command else signal.SIGTERM, lambda *_: None)
     os.write(2, b"\n")  # tells the gateway that the sandbox is set up
     child = os.posix_spawnp(command[0], command, os.environ, setsigdef=[signal.SIGPIPE]) if command else None
 
     events = select.poll()
-    events.register(0, select.POLLRDHUP)  # sees the far end close, and reads nothing
+    if command:
+        events.register(0, select.POLLRDHUP)  # sees the far end close, and reads nothing
     events.register(woken, select.POLLIN)
     while (left := deadline - time.monotonic()) > 0:
         for descriptor, _ in events.poll(min(left, 3600) * 1000):
             if descriptor == 0:
                 return 0
+            if not child:
+                time.sleep(0.2)  # lets the second copy's exit code get out
+                return 0
             os.read(woken, 4096)
-            while child and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == child:
                     code = os.waitstatus_to_exitcode(ended[1])
                     return code if code >= 0 else 128 - code
@@ -47,4 +53,7 @@ def main(seconds: int, processes: int, command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]))
+    status = main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+    if os.getpid() != 1 and __file__ == "/app/inside/init.py":  # so never on a host
+        os.kill(1, signal.SIGTERM)
+    os._exit(status)
