@@ -54,7 +54,7 @@ Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 Regex = Annotated[str, AfterValidator(_compiles)]
 #: A plain string is English only.
 Text = Annotated[Translated, BeforeValidator(lambda written: {"en": written} if isinstance(written, str) else written)]
-#: Group, then cell value: `{state:states}` in a text is `phrases["states"][row["state"]]`.
+#: Group, then cell value: `{state:states}` in a text is `phrases["states"][row["state"]]`, or else its `"*"`.
 Phrases = dict[Name, dict[str, Text]]
 
 

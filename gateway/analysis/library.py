@@ -98,7 +98,7 @@ def _refuse(path: Path, text: str, location: Location, problem: str) -> BadInput
 
 def _parse(form: type[D], path: Path, text: str) -> D:
     try:
-        return form.model_validate(yaml.load(text, yaml.CSafeLoader), by_alias=False)
+        return form.model_validate(yaml.load(text, yaml.CSafeLoader), by_alias=False, by_name=True)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "not YAML")

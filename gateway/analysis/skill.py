@@ -10,6 +10,7 @@ from contextlib import suppress
 from gateway.analysis.definitions import Rule, Translated
 from gateway.analysis.evidence import (
     SEVERITIES,
+    Column,
     Display,
     Evidence,
     Finding,
@@ -159,7 +160,7 @@ async def _measure(
             if not await scratch.has_rows(check):
                 break
         else:
-            form = "SELECT " + ", ".join(column.name for column in output.columns) + " FROM ({}\n) LIMIT "
+            form = "SELECT " + ", ".join(map(_rounded, output.columns)) + " FROM ({}\n) LIMIT "
             data = await scratch.run(name, f"{form}{output.limit + 1}", output.limit)
             if data.rows:
                 ref, alone = f"{skill.id}.{name}{suffix}", scratch.alone(name, f"{form}{output.limit}")
@@ -168,6 +169,14 @@ async def _measure(
                     data=data,
                     display=Display(title=output.title.of(language), columns=output.columns, chart=output.chart),
                 )
+
+
+def _rounded(column: Column) -> str:
+    """Measures are rounded in the SQL itself, so that the cell, the finding and a rerun all agree."""
+    if column.unit in (None, "ns", "B"):
+        return column.name
+    digits = "1" if column.unit == "%" else f"iif(abs({column.name}) < 10, 3, 1)"
+    return f"round({column.name}, {digits}) AS {column.name}"
 
 
 def _findings(skill: Skill, rule: Rule, tables: dict[str, Evidence], language: Language) -> Iterator[Finding]:

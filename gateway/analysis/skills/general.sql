@@ -1,0 +1,48 @@
+-- name: tracks (track_id)
+-- Frame timelines and packets are drawn as slices, but are not time spent.
+SELECT k.id AS track_id, l.utid, coalesce(t.name, k.name) AS thread, coalesce(t.process, a.name) AS process
+FROM track k LEFT JOIN $lanes l ON l.track_id = k.id LEFT JOIN $threads t USING (utid)
+LEFT JOIN process_track p ON p.id = k.id LEFT JOIN $apps a ON a.upid = p.upid
+WHERE k.type NOT GLOB '*frame_timeline' AND k.type != 'network_packets' AND coalesce(t.chosen, a.chosen, :package IS NULL)
+  -- Asynchronous slices overlap the threads' own, so they count only where there is nothing else.
+  AND (l.utid IS NOT NULL OR NOT EXISTS (SELECT 1 FROM $lanes CROSS JOIN slice USING (track_id) WHERE dur > 0))
+
+-- name: timed_slices
+SELECT 1 FROM $bounds b CROSS JOIN slice s CROSS JOIN $tracks USING (track_id)
+WHERE dur > 0 AND ts < b.end_ts AND ts + dur > b.start_ts LIMIT 1
+
+-- name: by_name
+-- Self time in one pass: a slice adds its time to its own name and takes it from its parent's. A slice that never
+-- closed has no known length, so it and what it would be charged are left out.
+WITH summed AS (
+  SELECT s.name, s.category, parent.name AS parent_name, parent.category AS parent_category, parent.dur > 0 AS in_parent,
+    count() AS calls, sum(min(s.ts + s.dur, b.end_ts) - max(s.ts, b.start_ts)) AS ns, max(s.dur) AS longest,
+    s.track_id, s.ts, s.depth = 0 AND s.dur >= 0.99 * trace_dur() AS is_whole
+  FROM $bounds b CROSS JOIN slice s LEFT JOIN slice parent ON parent.id = s.parent_id
+  WHERE s.dur > 0 AND s.ts < b.end_ts AND s.ts + s.dur > b.start_ts AND +s.track_id IN (SELECT track_id FROM $tracks)
+  GROUP BY 1, 2, 3, 4, 5
+), entries AS (
+  SELECT name, category, calls, ns, ns AS total, longest, track_id, ts, is_whole FROM summed
+  UNION ALL SELECT parent_name, parent_category, 0, -ns, 0, 0, NULL, NULL, 0 FROM summed WHERE in_parent
+)
+SELECT iif(rtrim(name, '0123456789') GLOB '?* ', rtrim(rtrim(name, '0123456789')), coalesce(name, '')) AS slice, category,
+  sum(calls) AS calls, max(sum(ns), 0) / 1e6 AS self_ms, sum(total) / 1e6 AS total_ms, max(longest) / 1e6 AS longest_ms,
+  track_id, ts AS start_ts, ts + longest AS end_ts, is_whole
+FROM entries GROUP BY slice, category
+
+-- name: self_time
+-- A trace's longest slices are often threads that wait for work, or the profiler's own span of the whole recording.
+SELECT slice AS phase, self_ms, 100 * self_ms / sum(self_ms) OVER () AS share_pct, calls, longest_ms, thread, process,
+  start_ts, end_ts
+FROM $by_name JOIN $tracks USING (track_id)
+WHERE self_ms > 0 AND NOT (is_whole AND category IS 'Trace')
+  AND regexp_extract(lower(slice), '(epoll|pollonce|pollinner|^poll$|^idle$|waitforwork|wait for work|threadcontroller active)') IS NULL
+ORDER BY self_ms DESC, phase
+
+-- name: kernels
+SELECT slice AS kernel, calls, total_ms, sum(total_ms) OVER () AS all_kernels_ms, trace_dur() / 1e6 AS trace_ms,
+  iif(sum(total_ms) OVER () < 0.2 * trace_dur() / 1e6, 'idle', 'busy') AS gpu
+FROM $by_name WHERE lower(category) = 'kernel' AND calls > 0 ORDER BY total_ms DESC, kernel
+
+-- name: headline
+SELECT phase AS slice, sum(self_ms) AS self_ms, sum(calls) AS calls FROM $self_time GROUP BY phase ORDER BY 2 DESC, 1

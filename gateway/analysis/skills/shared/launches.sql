@@ -1,0 +1,74 @@
+-- App launches, for the startup skill and the timeline.
+
+-- name: launch_events
+-- A cheap look before the library's startup module, which costs a third of the parse.
+SELECT 1 FROM slice WHERE name GLOB 'launching*' OR name IN ('activityResume', 'bindApplication') LIMIT 1
+
+-- name: reported
+INCLUDE PERFETTO MODULE android.startup.startups;
+SELECT ts, dur, package, startup_type,
+  (SELECT min(upid) FROM android_startup_processes p WHERE p.startup_id = s.startup_id) AS upid
+FROM android_startups s
+
+-- name: draws (upid, ts)
+SELECT upid, utid, ts, ts + dur AS end_ts, s.name GLOB 'DrawFrame*' AS is_render
+FROM slice s CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads USING (utid)
+WHERE s.name GLOB 'DrawFrame*' AND dur > 0
+UNION ALL
+SELECT upid, utid, ts, ts + dur, 0
+FROM slice s CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads USING (utid)
+WHERE s.name GLOB 'Choreographer#doFrame*' AND dur > 0 AND is_main
+
+-- name: lifecycle (upid, ts)
+SELECT upid, ts, ts + max(dur, 0) AS end_ts, iif(s.name GLOB 'report*', 'reportFullyDrawn', s.name) AS name
+FROM (SELECT ts, dur, name, track_id FROM slice WHERE name IN ('bindApplication', 'activityStart', 'activityResume')
+      UNION ALL SELECT ts, dur, name, track_id FROM slice WHERE name GLOB 'reportFullyDrawn*') s
+CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads USING (utid)
+
+-- name: found
+-- The library needs system_server's own markers, in the form of the trace's Android version. Where it finds no launch,
+-- a `launching:` slice will do, and failing that the app's own span from bindApplication to its first frame.
+WITH marked AS (
+  SELECT ts, dur, package, startup_type, upid, 'system' AS source FROM $reported WHERE dur > 0
+  UNION ALL
+  SELECT ts, iif(dur < 0, trace_end() - ts, dur), substr(name, 12), NULL, NULL, iif(dur < 0, 'unfinished', 'system')
+  FROM slice s WHERE name GLOB 'launching: *' AND dur != 0
+    AND NOT EXISTS (SELECT 1 FROM $reported r WHERE r.ts <= s.ts + max(s.dur, 0) AND r.ts + r.dur >= s.ts)
+), inferred AS (
+  SELECT l.ts, a.name AS package, l.upid,
+    (SELECT min(end_ts) FROM $draws d WHERE d.upid = l.upid AND d.ts >= r.ts AND d.ts < r.end_ts + 5000000000) - l.ts AS dur
+  FROM $lifecycle l JOIN $apps a USING (upid)
+  JOIN $lifecycle r ON r.rowid = (SELECT rowid FROM $lifecycle WHERE upid = l.upid AND ts > l.ts AND name = 'activityResume'
+                                  ORDER BY ts LIMIT 1)
+  WHERE l.name = 'bindApplication' AND r.ts < l.end_ts + 5000000000
+    AND NOT EXISTS (SELECT 1 FROM marked m WHERE l.ts BETWEEN m.ts AND m.ts + m.dur)
+)
+SELECT ts, dur, package, startup_type, source,
+  coalesce(upid, (SELECT upid FROM $apps a WHERE a.name IN (package, substr(package, -15))
+                  AND coalesce(a.start_ts, 0) < m.ts + m.dur ORDER BY a.start_ts DESC, upid DESC LIMIT 1)) AS upid
+FROM marked m
+UNION ALL SELECT ts, dur, package, 'cold', 'app', upid FROM inferred WHERE dur > 0
+
+-- name: launches
+WITH typed AS MATERIALIZED (
+  SELECT f.ts, dur, package, source, f.upid, main_utid,
+    coalesce(startup_type, (
+      SELECT CASE WHEN max(name = 'bindApplication') THEN 'cold' WHEN max(name = 'activityStart') THEN 'warm'
+                  WHEN max(name = 'activityResume') THEN 'hot' END
+      FROM $lifecycle l WHERE l.upid = f.upid AND l.ts BETWEEN f.ts AND f.ts + dur), 'unknown') AS startup_type,
+    -- A report that follows the app's next launch belongs to that one.
+    (SELECT min(l.ts) FROM $lifecycle l WHERE l.upid = f.upid AND l.ts >= f.ts AND l.name = 'reportFullyDrawn'
+       AND l.ts < coalesce((SELECT min(ts) FROM $found n WHERE n.upid = f.upid AND n.ts > f.ts), 1 << 62)) AS drawn_ts
+  FROM $found f LEFT JOIN $apps a USING (upid), $bounds b
+  WHERE f.ts < b.end_ts AND f.ts + dur > b.start_ts AND (:package IS NULL OR :package = package OR a.chosen)
+)
+SELECT *, ts AS start_ts, ts + dur AS end_ts, dur / 1e6 AS launch_ms,
+  (SELECT end_ts - t.ts FROM $draws d WHERE d.upid = t.upid AND d.ts BETWEEN t.ts AND t.ts + t.dur AND is_render
+   ORDER BY d.ts LIMIT 1) / 1e6 AS initial_display_ms,
+  (SELECT end_ts - t.ts FROM $draws d WHERE d.upid = t.upid AND is_render AND d.ts >= (
+     SELECT ts FROM $draws u WHERE u.upid = t.upid AND u.ts >= t.ts AND u.end_ts > drawn_ts AND NOT is_render
+     ORDER BY ts LIMIT 1)
+   ORDER BY d.ts LIMIT 1) / 1e6 AS full_display_ms,
+  row_number() OVER (PARTITION BY package, startup_type ORDER BY dur DESC, ts) AS slowness,
+  count() OVER (PARTITION BY package, startup_type) AS launches
+FROM typed t ORDER BY dur DESC, ts
