@@ -1,15 +1,17 @@
 """What the operator allows. A policy is a preset or a file, laid over policies/base.toml."""
 
+import json
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from gateway import BUNDLED
 from gateway.errors import BadInput
 from gateway.model import Json
-from gateway.typed_files import problems, read_text, read_toml
+from gateway.typed_files import problems, read_text, read_toml, toml_line
 
 PRESETS = ("local", "ci", "production")
 TENANT_SECTIONS = ("agent", "providers", "deadlines", "budgets", "limits")
@@ -18,6 +20,17 @@ GATEWAY_KEYS = {"providers": {"environment_tenants"}, "limits": {"total_runs"}}
 
 Runtime = Literal["claude-agent-sdk", "openai-agents-sdk", "pi-agent-core", "opencode", "qoder-agent-sdk"]
 BackendName = Literal["docker", "bubblewrap", "launcher", "kubernetes"]
+
+
+def _origin(typed: str) -> str:
+    """People paste base URLs. Another path is refused, since it would seem to limit what it does not."""
+    found = re.fullmatch(r"(https?://[^/\s]+|\*(?:://)?[^/\s]*)(/v1)?/?", typed.strip().lower())
+    if not found:
+        raise ValueError("write an origin as https://host or http://host:port, with no path")
+    return found[1].removesuffix({"https": ":443", "http": ":80"}.get(found[1].partition(":")[0], ""))
+
+
+Origin = Annotated[str, AfterValidator(_origin)]
 
 
 class Section(BaseModel):
@@ -50,9 +63,9 @@ class AgentPolicy(Section):
 
 
 class ProviderPolicy(Section):
-    origins: list[str]
-    local_origins: list[str]
-    private_origins: list[str]
+    origins: list[Origin]
+    local_origins: list[Origin]
+    private_origins: list[Origin]
     environment_tenants: list[str]
 
 
@@ -107,11 +120,12 @@ class Policy(Section):
 
     def narrowed(self, wishes: Json) -> "Policy":
         """A tenant's policy: of each wish and the operator's value, whichever allows less."""
-        changes = {
-            section: {key: _lesser(getattr(getattr(self, section), key), wish) for key, wish in keys.items()}
-            for section, keys in wishes.items()
-        }
-        return self.changed(changes) if changes else self
+        if not wishes:
+            return self
+        ours, theirs = self.model_dump(), self.changed(wishes).model_dump()
+        return self.changed(
+            {name: {key: _lesser(ours[name][key], theirs[name][key]) for key in keys} for name, keys in wishes.items()}
+        )
 
     def check_narrower(self, wishes: Json) -> None:
         """Refuse a tenant's policy that is malformed, or asks for more than the operator's."""
@@ -119,35 +133,40 @@ class Policy(Section):
         if others := sorted(set(wishes) - set(TENANT_SECTIONS)):
             raise BadInput("INVALID_POLICY", f"{others[0]} is not a tenant's to set.", hint)
         try:
-            self.changed(wishes)
+            ours, theirs = self.tenants_part(), self.changed(wishes).tenants_part()
         except ValidationError as error:
-            raise BadInput("INVALID_POLICY", problems(error), hint) from None
-        granted = self.narrowed(wishes).tenants_part()
-        for section, keys in wishes.items():
-            for key, wish in keys.items():
-                if key not in granted[section]:
-                    raise BadInput("INVALID_POLICY", f"{section}.{key} is not a tenant's to set.", hint)
-                if granted[section][key] != wish:
-                    raise BadInput("POLICY_TOO_WIDE", f"{section}.{key} is wider than the operator's.", hint)
+            raise BadInput("INVALID_POLICY", f"{problems(error)}.", hint) from None
+        for name, key in ((name, key) for name, keys in wishes.items() for key in keys):
+            if key not in ours[name]:
+                raise BadInput("INVALID_POLICY", f"{name}.{key} is not a tenant's to set.", hint)
+            granted, wish = ours[name][key], theirs[name][key]
+            if not (all(allows(granted, item) for item in wish) if isinstance(wish, list) else wish <= granted):
+                message = f"{name}.{key} is wider than the operator's, which is {json.dumps(granted)}."
+                raise BadInput("POLICY_TOO_WIDE", message, hint)
 
 
 def allows(patterns: list[str], name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    """Only "*" is special in a pattern: an IPv6 address has brackets."""
+    return any(fnmatchcase(name, re.sub(r"[\[?]", r"[\g<0>]", pattern)) for pattern in patterns)
 
 
 def load_policy(choice: str = "local") -> Policy:
     """`choice` is a preset's name or a file, which may start from a preset with `extends = "production"`."""
     path = _preset(choice) if choice in PRESETS else Path(choice)
+    if not path.exists():
+        message = f"The policy {choice} is neither a file nor one of {', '.join(PRESETS)}."
+        raise BadInput("INVALID_POLICY", message, "Correct SMARTPERFETTO_POLICY.")
     own = read_toml(path)
     hint = "docs/policy.md lists every key."
     extends = own.pop("extends", "local")
     if extends not in PRESETS:
-        raise BadInput("INVALID_POLICY", f"{path}: extends must be one of {', '.join(PRESETS)}.", hint)
+        line = toml_line(read_text(path), ["extends"])
+        raise BadInput("INVALID_POLICY", f"{path}, line {line}: extends must be one of {', '.join(PRESETS)}.", hint)
     start = _overlay(read_toml(_preset("base")), read_toml(_preset(extends)))
     try:
         return Policy.model_validate({"name": path.stem} | _overlay(start, own))
     except ValidationError as error:
-        line = _line_of(read_text(path), [key for key in error.errors()[0]["loc"] if isinstance(key, str)])
+        line = toml_line(read_text(path), [key for key in error.errors()[0]["loc"] if isinstance(key, str)])
         raise BadInput("INVALID_POLICY", f"{path}, line {line}: {problems(error)}.", hint) from None
 
 
@@ -165,17 +184,6 @@ def _overlay(base: Json, top: Json) -> Json:
 def _lesser(granted: Any, wish: Any) -> Any:
     if not isinstance(granted, list):
         return min(granted, wish)
-    # A "*" in a wish matches only a "*" that was granted; other wildcards could reach past the grant.
-    return [item for item in wish if item in granted or "*" in granted or _covered(granted, item)]
-
-
-def _covered(granted: list[str], item: str) -> bool:
-    return not set(item) & set("*?[") and allows(granted, item)
-
-
-def _line_of(text: str, keys: list[str]) -> int:
-    """The line of a nested key. tomllib keeps no positions, so look for each part after the one before."""
-    lines, found = text.splitlines(), 0
-    for key in keys:
-        found = next((n for n in range(found, len(lines)) if key in lines[n].split("#")[0].split("=")[0]), found)
-    return found + 1
+    # A pattern that matches another's text, stars and all, matches everything that the other does.
+    both = [item for item in wish if allows(granted, item)] + [item for item in granted if allows(wish, item)]
+    return list(dict.fromkeys(both))

@@ -6,7 +6,7 @@ from typing import Annotated
 from anyio import CancelScope, to_thread
 from fastapi import Depends, Request, params
 from fastapi.exceptions import RequestValidationError
-from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer, SecurityScopes
+from fastapi.security import APIKeyHeader, HTTPBearer, SecurityScopes
 
 from gateway.errors import GatewayError
 from gateway.service import Service
@@ -28,14 +28,24 @@ async def _service(request: Request) -> Service:
 Gateway = Annotated[Service, Depends(_service)]
 
 
+async def identify(request: Request) -> Caller:
+    """Authenticates a request, once. FastAPI reads a body before any dependency, so the app calls this sooner."""
+    if not hasattr(request.state, "caller"):
+        bearer, tenants = await _bearer(request), (await _service(request)).tenants
+        token = bearer.credentials if bearer else await _header(request)
+        request.state.caller = await to_thread.run_sync(tenants.authenticate, token)
+    caller: Caller = request.state.caller
+    return caller
+
+
 async def _caller(
     request: Request,
-    service: Gateway,
     needs: SecurityScopes,
-    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
-    header: Annotated[str | None, Depends(_header)],
+    # These two put the ways to send a key into the OpenAPI document.
+    _with_bearer: Annotated[object, Depends(_bearer)],
+    _with_header: Annotated[object, Depends(_header)],
 ) -> AsyncIterator[Caller]:
-    caller = await to_thread.run_sync(service.tenants.authenticate, bearer.credentials if bearer else header)
+    caller = await identify(request)
     outcome = "FAILED"
     try:
         caller.require(next(role for role in ROLES if role in needs.scopes))

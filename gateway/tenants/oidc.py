@@ -111,7 +111,7 @@ class Issuer:
         found = http.get(issuer.rstrip("/") + "/.well-known/openid-configuration").raise_for_status().json()
         if found["issuer"] != issuer:
             raise ValueError(f"the issuer calls itself {found['issuer']}, and the setting must be exactly that")
-        if not re.match(TRUSTED_URL, found["jwks_uri"]):
+        if not re.fullmatch(TRUSTED_URL, found["jwks_uri"]):
             raise ValueError("the issuer's jwks_uri is not HTTPS")
         return str(found["jwks_uri"])
 
