@@ -86,7 +86,7 @@ def read_cases(path: Path, only: Sequence[str]) -> list[Case]:
 def synthetic_cases(folder: Path, seed: int, only: Sequence[str]) -> list[Case]:
     from gateway import synthetic
 
-    cases = []
+    cases: list[Case] = []
     for cause in _chosen([cause for cause in synthetic.CAUSES if cause not in NAMES_ONLY_THE_APP], only):
         made, path = synthetic.make(cause, seed), folder / f"synthetic-{len(cases)}.perfetto-trace"
         if made.expected:

@@ -52,12 +52,11 @@ class Agent:
     async def start(cls, backend: Backend, runtime: Runtime, tools: Sequence[Tool] = (), protocol: str = "") -> Self:
         """Returns once the SDK is warm. It can take any job, but is quickest with these `tools` and this `protocol`."""
         protocol = protocol or next(iter(RUNTIMES[runtime].protocols), "")
+        warm_up = Job("Warm up.", "", protocol, tools, keep_state=False)
         agent = cls(await backend.start(runtime), runtime)
         try:
             async with asyncio.timeout(START_S):
-                await agent._work(
-                    Job("Warm up.", "", protocol, tools, keep_state=False), App(tools, rehearsal=protocol)
-                )
+                await agent._work(warm_up, App(tools, rehearsal=protocol))
         except BaseException as error:
             await agent.close()
             if isinstance(error, TimeoutError):
@@ -76,7 +75,11 @@ class Agent:
         """Continue the conversation until the SDK's loop ends. Returns its opaque state, if wanted and not too big."""
         if isinstance(model, ReportedAnswer):
             await model.begin(job)
-        return await self._work(job, App(job.tools, call_tool, model))
+        try:
+            return await self._work(job, App(job.tools, call_tool, model))
+        finally:
+            if job.qoder:
+                self.stderr = self.stderr.replace(job.qoder.token, "****")
 
     async def close(self) -> None:
         self._fail(Unavailable("AGENT_CLOSED", "The agent sandbox has been closed.", "Ask again."))
@@ -202,7 +205,8 @@ class Agent:
             return Unavailable("SANDBOX_OUT_OF_MEMORY", message, "Raise sandbox.agent.memory_mb in the policy.")
         ended = f"The {self.runtime} sandbox ended with exit code {fate.exit_code}"
         if self._warm:
-            return Unavailable("AGENT_FAILED", f"{ended}.", "Ask again. If it happens again, run `smp doctor`.")
+            return Unavailable("AGENT_FAILED", f"{ended}.", "Ask again. If that fails too, start a new session.")
         # Until it is warm it has been given nothing, so its words are safe to show.
-        words = "".join(filter(str.isprintable, fate.stderr.strip().rpartition("\n")[2]))[:300]
+        lines = [line for line in fate.stderr.splitlines() if not line.startswith((" ", "Traceback"))]
+        words = "".join(filter(str.isprintable, " ".join(lines)))[-500:]
         return Unavailable("AGENT_START_FAILED", f"{ended} while starting: {words}", "Run `smp doctor`.")

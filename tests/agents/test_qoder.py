@@ -53,7 +53,7 @@ class Process:
         await self.process.stdin.drain()
 
     async def fate(self):
-        return Fate(await self.process.wait(), False, "")
+        return Fate(await self.process.wait(), False, (await self.process.stderr.read()).decode())
 
     async def close(self):
         """Returns only because the relay exits when its pipe closes."""
@@ -143,6 +143,7 @@ async def test_a_failure_in_the_cloud_is_an_error(agent, cloud):
     cloud.script = [{"subtype": "error_during_execution"}]
     with pytest.raises(GatewayError, match="exit code 1"):
         await ask(agent, cloud.address, [cloud.address])
+    assert "error_during_execution" in agent.stderr and "****" in agent.stderr and TOKEN not in agent.stderr
 
 
 async def test_an_overlong_answer_is_refused(agent, cloud):

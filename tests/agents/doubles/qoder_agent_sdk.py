@@ -71,7 +71,7 @@ class QoderSDKClient:
         pass
 
     async def receive_response(self):
-        os.write(1, b"So may its CLI.\n")
+        os.write(1, f"So may its CLI: {self.options.auth}\n".encode())
         tools = {f"mcp__{name}__{t.name}": t for name, s in self.options.mcp_servers.items() for t in s["instance"]}
         report = vars(self.options) | {"mcp_servers": {name: t.input_schema for name, t in tools.items()}}
         try:
