@@ -5,7 +5,8 @@ import random
 import re
 import secrets
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -31,7 +32,9 @@ THINKING_ROOM = 2048
 BYTES_PER_TOKEN = 3
 
 #: A sealed thought is valid only after the very prompt, tools and messages that led to it.
-_STALE_SEAL = re.compile(r"invalid `?signature|encrypted content.*could not be", re.IGNORECASE)
+_STALE_SEAL = re.compile(
+    r"invalid `?signature|thinking.*cannot be modified|encrypted content.*could not be", re.IGNORECASE
+)
 
 
 @dataclass
@@ -71,17 +74,6 @@ class Call:
             raise ProviderFailed(
                 "MODEL_REFUSED", "The model declined to answer.", "Reword the question, or use another model."
             )
-
-    async def make_in_time(self) -> None:
-        """For the gateway's own calls: the whole of one, retries included, must end within `deadlines.response_s`."""
-        if not self.provider.root:
-            message = f"The runtime {self.provider.runtime} has no endpoint that the gateway can call."
-            raise ProviderFailed("PROVIDER_NOT_CALLABLE", message, "Run an analysis to try it.")
-        try:
-            async with asyncio.timeout(self.policy.deadlines.response_s):
-                await self.make()
-        except TimeoutError:
-            raise silence(self.provider.origin, self.policy) from None
 
     def _wait_before_retry(self, failure: Failure, attempt: int) -> float | None:
         if self.parts:  # The user may have seen some of this reply, and it has been paid for.
@@ -176,11 +168,11 @@ class _Narrator:
 
     def __init__(self, call: Call, hidden: list[str]) -> None:
         self._call, self._hidden, self._scrubber = call, hidden, StreamScrubber(hidden)
-        self._thought: list[str] = []
+        self._thought = ""
 
     def heard(self, part: Part, piece: str) -> None:
         if part.kind == "thought":
-            self._thought.append(piece)
+            self._thought += piece
             return
         self._tell_thought()
         if part.kind == "text":
@@ -191,7 +183,7 @@ class _Narrator:
         self._tell_token(self._scrubber.flush())
 
     def _tell_thought(self) -> None:
-        thought, self._thought = "".join(self._thought), []
+        thought, self._thought = self._thought, ""
         if thought.strip() and self._call.ask.tools:
             self._call.witness.note("thought", {"thought": scrub(thought, self._hidden)})
 
@@ -218,6 +210,19 @@ def _error_in(event: Json) -> object:
     return event.get("error") or (event if event.get("type") == "error" else None)
 
 
+@asynccontextmanager
+async def deadline(provider: Provider, policy: Policy) -> AsyncIterator[None]:
+    """For the gateway's own calls: the whole of one, retries included, must end within `deadlines.response_s`."""
+    if not provider.root:
+        message = f"The runtime {provider.runtime} has no endpoint that the gateway can call."
+        raise ProviderFailed("PROVIDER_NOT_CALLABLE", message, "Run an analysis to try it.")
+    try:
+        async with asyncio.timeout(policy.deadlines.response_s):
+            yield
+    except TimeoutError:
+        raise silence(provider.origin, policy) from None
+
+
 async def complete(
     door: Door,
     provider: Provider,
@@ -234,5 +239,6 @@ async def complete(
     limit = min(max_tokens + THINKING_ROOM, provider.max_output_tokens)
     ask = Ask((light and provider.light_model) or provider.model, system, [Part("prompt", prompt)], limit)
     call = Call(door, provider, policy, witness, ask, purpose)
-    await call.make_in_time()
+    async with deadline(provider, policy):
+        await call.make()
     return call.text

@@ -6,6 +6,7 @@ import re
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Self
@@ -30,6 +31,9 @@ _MAKERS = re.compile(
     r"|(oauth2|([a-z0-9-]+-)?aiplatform|aiplatform\.(us|eu)\.rep)\.googleapis\.com)"
 )
 
+#: A tenant can name a host whose look-up hangs, which must not take the threads that the store runs on.
+_LOOKUPS = ThreadPoolExecutor(32, "resolver")
+
 Resolver = Callable[[str], Awaitable[list[str]]]
 
 
@@ -43,7 +47,7 @@ class Outgoing:
 
 
 async def system_resolver(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    found = await asyncio.get_running_loop().run_in_executor(_LOOKUPS, socket.getaddrinfo, host, None)
     return list(dict.fromkeys(str(address[4][0]) for address in found))
 
 

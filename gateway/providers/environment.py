@@ -24,6 +24,7 @@ def _tuning(prefix: str) -> dict[str, str]:
         "tuning.maxTurns": f"{prefix}_MAX_TURNS",
         "tuning.quickMaxTurns": f"{prefix}_QUICK_MAX_TURNS",
         "tuning.maxOutputTokens": f"{prefix}_MAX_OUTPUT_TOKENS",
+        "tuning.contextWindow": f"{prefix}_CONTEXT_WINDOW",
     }
 
 

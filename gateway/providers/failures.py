@@ -72,7 +72,7 @@ def rejection(origin: str, status: int, headers: Mapping[str, str], body: bytes,
             "Ask again later, or check the provider's status.",
         )
     else:
-        hint = "Check the protocol. For a small model, lower tuning.maxOutputTokens or budgets.context_tokens."
+        hint = "Check the protocol. For a small model, set tuning.contextWindow or tuning.maxOutputTokens."
         code, cause = "REJECTED_REQUEST", "rejected the request"
     retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retry)
     message = f"The provider at {origin} {cause} (HTTP {status})."

@@ -79,6 +79,7 @@ class Tuning(Closed):
     max_turns: Count | None = None
     quick_max_turns: Count | None = None
     max_output_tokens: Count | None = None
+    context_window: Annotated[Count, Field(ge=1024)] | None = None
     max_budget_usd: Annotated[Dollars, Field(gt=0)] | None = None
     input_usd_per_mtok: Dollars | None = None
     cached_usd_per_mtok: Dollars | None = None
@@ -161,7 +162,8 @@ class Provider:
 
     @property
     def max_output_tokens(self) -> int:
-        return self.tuning.max_output_tokens or DEFAULT_OUTPUT_TOKENS
+        most, window = self.tuning.max_output_tokens or DEFAULT_OUTPUT_TOKENS, self.tuning.context_window
+        return min(most, window // 4) if window else most
 
     @property
     def credential_source(self) -> str:

@@ -68,6 +68,7 @@ class ModelProxy:
         max_turns: int,
         max_tokens: int,
         extra_tools: tuple[str, ...] = (),
+        purpose: str = "analysis",
     ) -> None:
         self.system, self.tools = system, tools
         #: The text of the last turn that called no tool.
@@ -76,7 +77,7 @@ class ModelProxy:
         #: Why the run had to stop early: turn_budget, token_budget, cost_budget or output_budget.
         self.partial: str | None = None
         self._door, self._provider, self._policy, self._witness = door, provider, policy, witness
-        self._api, self._extra_tools = APIS[provider.protocol], extra_tools
+        self._api, self._extra_tools, self._purpose = APIS[provider.protocol], extra_tools, purpose
         self._max_turns, self._meters = max_turns, meters(max_tokens, provider.tuning)
         self._context, self._bytes_per_token = Context(), float(BYTES_PER_TOKEN)
         self._refused: set[str] = set()
@@ -122,7 +123,7 @@ class ModelProxy:
                     raise self._over_budget()
                 return _SPENT
             self.turns += 1
-            purpose = "subagent" if inbound.subagent else "analysis"
+            purpose = "subagent" if inbound.subagent else self._purpose
             call = Call(self._door, self._provider, self._policy, self._witness, ask, purpose, self.turns)
             try:
                 await call.make()
@@ -142,12 +143,15 @@ class ModelProxy:
         fixed = len(system.encode()) + len(dumps(tools)) + size([CONCLUDE])
         tightest = min(self._meters, key=lambda meter: meter.input_room(self.usage))
         affordable, context = tightest.input_room(self.usage), self._policy.budgets.context_tokens
+        if window := self._provider.tuning.context_window:
+            context = min(context, window - self._provider.max_output_tokens)
         history = self._context.fit(inbound.history, int(min(affordable, context) * self._bytes_per_token) - fixed)
         if history is None:
             if affordable < context:
                 return None, tightest.reason, 0
-            message = f"The question and its findings need more than the {context} tokens of budgets.context_tokens."
-            raise TooLarge("CONTEXT_TOO_LARGE", message, "Narrow the question, or raise that limit in the policy.")
+            message = f"The question and its findings need more than the {context} tokens of context allowed."
+            hint = "Narrow the question, or raise budgets.context_tokens or the provider's tuning.contextWindow."
+            raise TooLarge("CONTEXT_TOO_LARGE", message, hint)
         request_bytes = fixed + size(history)
         tokens = request_bytes / self._bytes_per_token
         most = self._provider.max_output_tokens

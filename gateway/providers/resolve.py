@@ -51,7 +51,8 @@ class ModelJson(Model):
     provider: Label = Field("", validation_alias=AliasChoices("providerID", "provider"))
     api: Literal["anthropic-messages", "openai-responses", "openai-completions"] | None = None
     api_key: Key = ""
-    max_tokens: Count | None = None
+    max_output_tokens: Count | None = Field(None, validation_alias="maxTokens")
+    context_window: Count | None = Field(None, ge=1024)
     # Dropping either of these in silence would leave a user wondering why the provider refuses them.
     api_key_env: None = None
     headers: None = None
@@ -130,6 +131,10 @@ def _endpoint(provider: Provider, connection: Connection) -> Provider:
     root = urls.api_root(url, protocol)
     if at_home and provider.type != "ollama":
         _needed(api_key or bearer, "apiKey")
+    sizes = {
+        name: getattr(provider.tuning, name) or getattr(described, name)
+        for name in ("max_output_tokens", "context_window")
+    }
     return replace(
         provider,
         protocol=protocol,
@@ -139,9 +144,7 @@ def _endpoint(provider: Provider, connection: Connection) -> Provider:
         model=described.id or provider.model or template.models.primary,
         # Another server need not have the maker's light model.
         light_model=provider.light_model or (template.models.light if at_home else ""),
-        tuning=provider.tuning.model_copy(
-            update={"max_output_tokens": provider.tuning.max_output_tokens or described.max_tokens}
-        ),
+        tuning=provider.tuning.model_copy(update=sizes),
     )
 
 

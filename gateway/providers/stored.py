@@ -124,12 +124,14 @@ def _save(vault: Vault, policy: Policy, stored: Stored) -> Stored:
 def _patched(base: Json, patch: Json, nested: bool = False) -> Json:
     merged = dict(base)
     for key, value in patch.items():
+        if (isinstance(value, str) and value.startswith(MASK)) if nested else key in _READ_ONLY:
+            continue
         if value is None:
             merged.pop(key, None)
         elif isinstance(value, dict) and not nested:
             inner = base.get(key)
             merged[key] = _patched(inner if isinstance(inner, dict) else {}, value, nested=True)
-        elif not (str(value).startswith(MASK) if nested else key in _READ_ONLY):
+        else:
             merged[key] = value
     return merged
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from gateway.errors import GatewayError
 from gateway.model import Model
 from gateway.policy import Policy
-from gateway.providers.calls import THINKING_ROOM, Call
+from gateway.providers.calls import THINKING_ROOM, Call, deadline
 from gateway.providers.door import Door
 from gateway.providers.profile import Provider
 from gateway.providers.stored import check_allowed
@@ -52,7 +52,8 @@ async def trial(door: Door, provider: Provider, policy: Policy, witness: Witness
             primary = model == provider.model
             limit = provider.max_output_tokens if primary else min(provider.max_output_tokens, THINKING_ROOM)
             ask = Ask(model, text, [Part("prompt", text)], limit, [_TOOL] if primary else [])
-            await Call(door, provider, policy, witness, ask, "provider_test").make_in_time()
+            async with deadline(provider, policy):
+                await Call(door, provider, policy, witness, ask, "provider_test").make()
         model = provider.model
     except GatewayError as error:
         step = next((step for step, codes in STEPS.items() if error.code in codes), "reply")

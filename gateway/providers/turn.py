@@ -9,7 +9,7 @@ from pydantic_core import from_json, to_json
 from gateway.errors import Forbidden, ProviderFailed
 from gateway.model import Json, Model
 
-MAX_REPLY_CHARS = 2_000_000
+MAX_REPLY_CHARS = 1_000_000
 MAX_REPLY_PARTS = 256
 
 Kind = Literal["prompt", "result", "thought", "text", "call"]

@@ -18,7 +18,8 @@ _KINDS = {
     "path": r"(?<![\w/])(?:~?/|[A-Za-z]:\\|\\\\)[^\s/\\]+[/\\]\S*",
     "address": r"\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<![\w:])(?:[0-9a-fA-F]{0,4}:){3,7}[0-9a-fA-F]{1,4}\b",
     "name": r"(?<![\w.$-])[A-Za-z][\w$-]*(?:\.[A-Za-z][\w$-]+){2,}",  # a package, a class or a host
-    "identifier": r"(?<![\w+/-])(?=[A-Za-z_+/-]*\d)[\w+/-]{24,}={0,2}",
+    "identifier": r"\barn:\S+|\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}\b"
+    r"|(?<![\w+/-])(?=[A-Za-z_+/-]*\d)(?=[\w+/-]*[A-Za-z0-9]{15})[\w+/-]{15,}={0,2}",
 }
 _PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _KINDS.items()}
 

@@ -10,20 +10,23 @@ from pydantic import Field, StringConstraints, ValidationError
 
 from gateway.errors import BadInput, Conflict, GatewayError, NotFound, ProviderFailed
 from gateway.model import Json, Model
-from gateway.providers.calls import complete
+from gateway.providers.calls import deadline
 from gateway.providers.directory import Providers
 from gateway.providers.door import Door
 from gateway.providers.profile import Provider
+from gateway.providers.proxy import ModelProxy
 from gateway.providers.turn import dumps
 from gateway.sessions import records
 from gateway.store.log import Log
 from gateway.store.vault import Vault
 from gateway.tenants import quotas
 from gateway.tenants.identity import Caller
+from gateway.triage import clients
 from gateway.triage.source import MAX_SIGNALS, Kind, Signal, Source
 
 MAX_CANDIDATES = 3
-MAX_REVIEW_TOKENS = 2000
+#: The signals, any thinking and the review together.
+MAX_REVIEW_TOKENS = 12_000
 #: In the session's log, the call's events carry this in place of a run's id: it is a part of no run.
 RUN = "triage"
 
@@ -159,18 +162,25 @@ async def _ask(
         records.find_session(caller.vault, source.session.id)
 
     log = Log(caller.vault, source.session.id, RUN, session_exists)
+    if provider.protocol == "responses":
+        provider = replace(provider, protocol="chat_completions")
+    system, prompt = Path(__file__).with_name("review.md").read_text(), dumps({"signals": signals}).decode()
     try:
-        text = await complete(
+        tokens = min(MAX_REVIEW_TOKENS, await asyncio.to_thread(quotas.tokens_left, caller))
+        # Two turns, of which one is used: the proxy tells a model to wrap up on the last.
+        proxy = ModelProxy(
             door,
-            replace(provider, protocol="chat_completions") if provider.protocol == "responses" else provider,
+            provider,
             caller.policy,
             log,
+            system=system,
+            tools=[],
+            max_turns=2,
+            max_tokens=tokens,
             purpose="triage",
-            system=Path(__file__).with_name("review.md").read_text(),
-            prompt=dumps({"signals": [signal.wire() for signal in signals]}).decode(),
-            light=False,
-            max_tokens=MAX_REVIEW_TOKENS,
         )
+        async with deadline(provider, caller.policy):
+            text = await clients.ask(proxy, provider.protocol, prompt)
     except GatewayError as error:
         answered = isinstance(error, ProviderFailed) and error.code not in (
             "PROVIDER_AUTH_FAILED",

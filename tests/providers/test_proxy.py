@@ -227,8 +227,14 @@ async def test_a_result_larger_than_the_context_is_shortened(make_proxy, model):
     assert model.requests[1].tool_results[0].endswith("行" + SHORTENED)
 
 
+async def test_a_small_models_window_holds_the_request_and_the_reply(make_proxy, model):
+    model.script = [QUERY, Say("Done.")]
+    await converse(make_proxy(provider=provider_at(model, CLAUDE_CONTEXT_WINDOW="8000")), result="r" * 50_000)
+    assert 7000 < len(model.requests[1].raw) / 3 + model.requests[1].body["max_tokens"] <= 8000
+
+
 async def test_a_question_larger_than_the_context_is_an_error(make_proxy):
-    with pytest.raises(GatewayError, match="context_tokens"):
+    with pytest.raises(GatewayError, match="500 tokens"):
         await ask(make_proxy(changes={"budgets": {"context_tokens": 500}}), history=[Part("prompt", "q" * 9000)])
 
 
