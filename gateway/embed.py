@@ -6,14 +6,15 @@ import socket
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 from gateway.analysis.registry import Tool
-from gateway.errors import BadInput
+from gateway.errors import BadInput, Unavailable
 from gateway.policy import Policy, load_policy
+from gateway.sandbox.absent import Absent
 from gateway.sandbox.backends import open_backend
 from gateway.settings import Settings, load_settings
 from gateway.traces.engines import Engines
@@ -99,10 +100,16 @@ async def _serve(
     ready: "Future[Service]",
     stop: asyncio.Event,
 ) -> None:
-    async with (
-        open_backend(policy, settings.sandbox, say, environ=settings.environ) as backend,
-        Engines(backend, policy).opened() as engines,
-    ):
+    async with AsyncExitStack() as stack:
+        try:
+            backend = await stack.enter_async_context(open_backend(policy, settings.sandbox, say, settings.environ))
+        except Unavailable as error:
+            if warm != "nothing":
+                raise
+            backend = Absent(
+                error, settings.sandbox or "docker"
+            )  # keys and history stay within reach while Docker is down
+        engines = await stack.enter_async_context(Engines(backend, policy).opened())
         # Sandboxes start while the rest of the gateway is imported: each takes about as long.
         if warm != "nothing":
             engines.pool.fill(once=warm != "pools")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -43,6 +44,19 @@ def smp(*arguments, env, cwd=None, **options):
     return subprocess.run(
         [*SMP, *map(str, arguments)], env=os.environ | env, cwd=cwd, capture_output=True, text=True, **options
     )
+
+
+@contextmanager
+def serving(env, log, port=0):
+    """`smp serve` as a process of its own, logging to a file. Gives the process and its URL."""
+    command = [*SMP, "serve", f"--port={port}"]
+    with log.open("w") as file, subprocess.Popen(command, env=env, stdout=file, stderr=file) as process:
+        try:
+            found = until(lambda: re.search(r"Serving (\S+)", log.read_text()) or process.poll() is not None, 120)
+            assert process.poll() is None, log.read_text()
+            yield process, found[1]
+        finally:
+            process.terminate()
 
 
 def containers(gateway):

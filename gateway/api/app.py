@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import re
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from fastapi import FastAPI, Request
@@ -15,11 +16,12 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway import __version__, logs, metrics
+from gateway.api.access import identify
 from gateway.errors import BadInput, GatewayError, internal
 from gateway.service import Service
 from gateway.store.vault import new_id
 
-#: Of any request but an upload.
+#: Of any request whose route sets no `max_body_size`.
 MAX_BODY_BYTES = 1 << 20
 _FIELD_CODES = {"traceId": "TRACE_ID_REQUIRED", "query": "QUERY_REQUIRED", "analysisMode": "UNSUPPORTED_ANALYSIS_MODE"}
 _HTTP_ERRORS = {
@@ -42,7 +44,6 @@ def create_app(service: Service) -> FastAPI:
         docs_url=None,  # FastAPI's pages load scripts from elsewhere
         redoc_url=None,
         redirect_slashes=False,
-        max_body_size=MAX_BODY_BYTES,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
@@ -69,16 +70,17 @@ async def _refusal(_: Request, error: Exception) -> JSONResponse:
         error.status = status
     elif not isinstance(error, GatewayError):
         error = BadInput("CLIENT_DISCONNECTED", "The client left before its request was answered.")
-    return _reply(error, {"WWW-Authenticate": "Bearer"} if error.status == 401 else dict(headers or {}))
+    return _reply(error, headers)
 
 
-def _reply(error: GatewayError, headers: dict[str, str]) -> JSONResponse:
+def _reply(error: GatewayError, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else headers
     body = {"success": False, "error": error.message.encode(errors="replace").decode(), "code": error.code}
     return JSONResponse(body | ({"hint": error.hint} if error.hint else {}), error.status, headers)
 
 
 class Envelope:
-    """Gives each request an id, its reply the safe headers, and the operator's log one line without content."""
+    """Gives each request an id and a bound, its reply the safe headers, and the operator's log one line without content."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -88,7 +90,15 @@ class Envelope:
             return await self.app(scope, receive, send)
         given = Headers(scope=scope).get("x-request-id", "")
         id = scope.setdefault("state", {})["request_id"] = given if re.fullmatch(r"[!-~]{1,128}", given) else new_id()
-        began, status = time.monotonic(), 0
+        began, status, size = time.monotonic(), 0, 0
+
+        async def bounded() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            if size > (getattr(scope.get("route"), "max_body_size", None) or MAX_BODY_BYTES):
+                raise HTTPException(413)
+            return message
 
         async def reply(message: Message) -> None:
             nonlocal status
@@ -99,11 +109,14 @@ class Envelope:
             await send(message)
 
         try:
-            await self.app(scope, receive, reply)
+            if scope["method"] not in ("GET", "HEAD"):  # or FastAPI would read the body of a caller with no key
+                await identify(Request(scope))
+            await self.app(scope, bounded, reply)
         except Exception as error:  # the server would log the exception's text
-            logs.fault(error, request=id)
+            if status or not isinstance(error, GatewayError):
+                logs.fault(error, request=id)
             if not status:
-                await _reply(internal(), {})(scope, receive, reply)
+                await _reply(error if isinstance(error, GatewayError) else internal())(scope, receive, reply)
         route = getattr(scope.get("route"), "path", "none")
         metrics.request_answered(route, status)
         ms = round((time.monotonic() - began) * 1000)

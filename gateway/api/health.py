@@ -6,7 +6,7 @@ import shutil
 from fastapi import APIRouter, Response
 
 from gateway import __version__, metrics
-from gateway.agents.catalog import RUNTIMES
+from gateway.agents.catalog import FAKE_STREAM_CAVEAT, RUNTIMES
 from gateway.api.access import Gateway, Operator, Viewer
 from gateway.errors import Unavailable
 from gateway.model import Json
@@ -34,6 +34,8 @@ async def ready(service: Gateway) -> Json:
 @router.get("/api/runtime-health")
 async def runtime_health(service: Gateway, caller: Viewer) -> Json:
     engine = await asyncio.to_thread(service.providers.health, caller.vault, caller.policy)
+    if engine["providerMode"] == "fake_stream":
+        engine["caveat"] = FAKE_STREAM_CAVEAT
     runtimes = [
         capabilities.wire()
         | {

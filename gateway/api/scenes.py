@@ -5,6 +5,7 @@ import asyncio
 from fastapi import APIRouter, Request
 from fastapi.responses import StreamingResponse
 
+from gateway.analysis.timeline import scenes
 from gateway.api.access import Analyst, Gateway, Viewer
 from gateway.api.sessions import Cursor, event_stream
 from gateway.model import Json, Model
@@ -22,7 +23,6 @@ class Reconstruct(Model):
 @router.get("/traces/{trace_id}/scenes")
 async def timeline(trace_id: str, service: Gateway, caller: Viewer) -> Json:
     """The timeline at once, with no session."""
-    from gateway.analysis.timeline import scenes  # LATE
 
     view = await service.intake.view(caller, trace_id)
     return {"success": True, "scenes": [scene.wire() for scene in await scenes(service.library, view.skill)]}

@@ -47,6 +47,8 @@ class Conversation:
 
     async def __aexit__(self, *_: object) -> None:
         if self._agent:
+            if self._agent.stderr:
+                self.bench.log.note("agent_stderr", {"text": self._agent.stderr})
             await asyncio.shield(self._agent.close())
 
     @property

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from gateway.agents.catalog import RUNTIMES
 from gateway.analysis.evidence import Language, Side
 from gateway.analysis.survey import language_of
+from gateway.analysis.timeline import scenes
 from gateway.errors import BadInput, Conflict, Forbidden
 from gateway.knowledge.access import Access
 from gateway.model import Json
@@ -66,7 +67,6 @@ class Sessions:
         view = await self.equipment.intake.view(caller, trace_id)
 
         async def work(run: Run, log: Log) -> Outcome:
-            from gateway.analysis.timeline import scenes  # LATE
 
             found = [scene.wire() for scene in await scenes(self.equipment.library, view.skill)]
             return Outcome("completed", "analysis_completed", {"sessionId": run.session, "scenes": found})

@@ -12,7 +12,7 @@ from tests.harness import ENDLESS, containers, running, until
 from tests.scripted_model import Call, Cut, Fail, Hold, Say, Silence
 
 CRASH = "CREATE PERFETTO FUNCTION f(x LONG) RETURNS LONG AS SELECT f($x + 1); SELECT f(1)"
-HOG = "CREATE PERFETTO TABLE t AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT hex(randomblob(50000)) s FROM n"
+HOG = "CREATE PERFETTO TABLE t AS " + ENDLESS.replace("count(*)", "hex(randomblob(50000)) AS s")
 ROWS = Call("execute_sql", {"sql": "SELECT name FROM slice"})
 
 
