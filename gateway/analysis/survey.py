@@ -98,11 +98,15 @@ async def survey(library: Library, run: Run, question: str, scope: Scope, langua
 
     asked = route(library, question)
     results: dict[str, list[SkillResult]] = {}
-    for scene in asked or library.strategies:
+    for scene in asked or sorted(library.strategies, key=lambda scene: scene == GENERAL):
+        # Where time goes in general is the answer only when no scene has a problem.
+        problems = (f.severity != "info" for each in results.values() for result in each for f in result.findings)
+        if scene == GENERAL and not asked and any(problems):
+            continue
         results[scene] = [await run(skill, params) for skill in library.strategies[scene].skills]
     found = {scene: ranked([f for result in each for f in result.findings]) for scene, each in results.items()}
     # The sort is stable: among equals, the likelier scene stays first.
-    scenes = sorted(results, key=lambda scene: _worst(found[scene]) if not asked else not found[scene])
+    scenes = sorted((scene for scene in asked or library.strategies if scene in found), key=lambda s: _worst(found[s]))
     android = any(row["android"] for row in overview.rows("contents"))
     shown = [
         result

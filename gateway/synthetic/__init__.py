@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gateway.analysis.evidence import Finding
 from gateway.errors import BadInput
 from gateway.synthetic import recording, scenes
 from gateway.synthetic.device import MS
@@ -38,6 +39,17 @@ class Case:
     cause: str | None
     #: Names that a right answer mentions.
     expected: list[str]
+
+    def is_answered_by(self, findings: list[Finding]) -> bool:
+        """The first finding is the planted cause, as a problem, with its names; or, if healthy, none is a problem."""
+        if self.cause is None:
+            return all(finding.severity == "info" for finding in findings)
+        return any(
+            (first.scene, first.cause) == (self.scene, self.cause)
+            and first.severity != "info"
+            and all(word in first.title + first.description for word in self.expected)
+            for first in findings[:1]
+        )
 
 
 def make(cause: str | None, seed: int) -> Case:

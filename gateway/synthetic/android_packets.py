@@ -42,7 +42,7 @@ _MESSAGES: dict[str, dict[str, Any]] = {
     },
     "Name": {"iid": 1, "str": (2, "string")},
     "Root": {"object_ids": (1, "*int64"), "root_type": 2},
-    "Type": {"id": 1, "class_name": (3, "string"), "superclass_id": 5, "kind": 7},
+    "Type": {"id": 1, "class_name": (3, "string"), "kind": 7},
     "NetworkPacket": {"direction": 1, "interface": (2, "string"), "length": 3, "uid": 4},
 }
 PAYLOADS = frozenset(name for name, field in _MESSAGES["Packet"].items() if isinstance(field, tuple))

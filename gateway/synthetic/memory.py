@@ -4,6 +4,7 @@ from gateway.synthetic.device import MS, Fields
 from gateway.synthetic.phone import Phone
 
 _SECONDS = 30
+_SUPERCLASS = "java.lang.Class.superClass"
 # Values of HeapGraphType.Kind and HeapGraphRoot.Type.
 _ARRAY, _WEAK_REFERENCE, _STICKY_CLASS = 4, 9, 5
 
@@ -59,7 +60,7 @@ def _heap(phone: Phone, leaked: int) -> Fields:
         return new(screen, 400, (f"{screen}.cover", new("byte[]", phone.random.randint(1, 3) << 20)))
 
     screen = f"{phone.main.process}.DetailActivity"
-    type_id(screen, superclass_id=type_id("android.app.Activity"))
+    type_id("android.app.Activity")
     type_id("java.lang.ref.WeakReference", kind=_WEAK_REFERENCE)
     type_id("java.lang.Object[]", kind=_ARRAY)
     record = "android.app.ActivityThread$ActivityClientRecord"
@@ -71,6 +72,7 @@ def _heap(phone: Phone, leaked: int) -> Fields:
         "java.util.ArrayList", 20, ("java.util.ArrayList.elementData", new("java.lang.Object[]", 64, *listeners))
     )
     roots = [
+        new(f"java.lang.Class<{screen}>", 100, (_SUPERCLASS, new("java.lang.Class<android.app.Activity>", 100))),
         new(record, 100, (f"{record}.activity", activity())),
         new("java.lang.ref.WeakReference", 24, ("java.lang.ref.Reference.referent", activity())),
         new("java.lang.Class<com.example.Tiles>", 100, ("com.example.Tiles.cache", new("byte[]", 40 << 20))),

@@ -4,7 +4,7 @@ SELECT *, slices + sched_rows + counter_values + samples + heap_objects + alloca
 FROM (
   SELECT (SELECT str_value FROM metadata WHERE name = 'trace_type') AS format,
     iif(trace_dur() > 1000, trace_dur() / 1e6, NULL) AS duration_ms, trace_start() AS trace_start_ts, trace_end() AS trace_end_ts,
-    (SELECT str_value FROM metadata WHERE name = 'android_build_fingerprint') AS device,
+    (SELECT str_value FROM metadata WHERE name = 'android_build_fingerprint' AND str_value GLOB '*/*') AS device,
     (SELECT int_value FROM metadata WHERE name = 'android_sdk_version') AS sdk,
     (SELECT count() FROM process WHERE upid != 0) AS processes,
     -- Ids count from 0, and the last is found without reading the table.

@@ -42,13 +42,13 @@ rules:
       en: "The trace[ is {duration_ms} ms long and] is in the format {format}"
       zh: "Trace 的格式为 {format}[，时长 {duration_ms} ms]"
     description:
-      - en: "It holds {slices} slices[, {unclosed_slices} of them never closed]."
+      - en: "Slices: {slices}[, of which {unclosed_slices} never closed]."
         zh: "包含 {slices} 个 slice[，其中 {unclosed_slices} 个未结束]。"
-      - {en: "It holds {sched_rows} scheduling rows.", zh: "包含 {sched_rows} 条调度记录。"}
-      - {en: "It holds {counter_values} counter values.", zh: "包含 {counter_values} 个计数器取值。"}
-      - {en: "It holds {samples} stack samples.", zh: "包含 {samples} 个调用栈采样。"}
-      - {en: "It holds a heap dump of {heap_objects} objects.", zh: "包含一份堆转储，共 {heap_objects} 个对象。"}
-      - {en: "It holds {logs} log lines.", zh: "包含 {logs} 行日志。"}
+      - {en: "Scheduling rows: {sched_rows}.", zh: "包含 {sched_rows} 条调度记录。"}
+      - {en: "Counter values: {counter_values}.", zh: "包含 {counter_values} 个计数器取值。"}
+      - {en: "Stack samples: {samples}.", zh: "包含 {samples} 个调用栈采样。"}
+      - {en: "Objects in heap dumps: {heap_objects}.", zh: "包含一份堆转储，共 {heap_objects} 个对象。"}
+      - {en: "Log lines: {logs}.", zh: "包含 {logs} 行日志。"}
       - {en: "The device is {device}.", zh: "设备是 {device}。"}
 
 phrases:

@@ -41,4 +41,4 @@ rules:
     see: [stacks]
     title: {en: "{function} is at the top of the stack in {samples} samples", zh: "{function} 在 {samples} 个采样中位于栈顶"}
     description:
-      - {en: "That is {share_pct}% of the {with_stack} samples with a stack.", zh: "占 {with_stack} 个带调用栈采样的 {share_pct}%。"}
+      - {en: "That is {share_pct}% of the {with_stack} samples that have a stack and are not idle.", zh: "占 {with_stack} 个带调用栈的非空闲采样的 {share_pct}%。"}

@@ -35,8 +35,8 @@ phrases:
         a timer, a device or the network ended the wait.
       zh: "[对应的 slice 是 {section}。]线程处于休眠而非忙碌，也没有找到为它工作的其他线程：等待由定时器、设备或网络结束。"
     binder:
-      en: "[They were served mostly by {peer_process}][, called from {site}][{peer_process:stop}][ {end_state:chain_end}]"
-      zh: "[服务端主要是 {peer_process}。][调用位置是 {site}。][{end_state:chain_end}]"
+      en: "[The largest part went to {peer_process}. ][It was called from {site}. ][{end_state:chain_end}]"
+      zh: "[最大的一部分由 {peer_process} 处理。][调用位置是 {site}。][{end_state:chain_end}]"
     lock: &lock
       en: "[The thread was blocked in {site}. ][The owner took the lock in {owner_method}. ][{end_state:chain_end}]"
       zh: "[线程阻塞在 {site}。][持有者在 {owner_method} 中加锁。][{end_state:chain_end}]"
@@ -58,10 +58,8 @@ phrases:
     idle: *other
     gc: *other
     "*":
-      en: "[The largest part, {part_ms} ms, was in {site}.][ The thread waited for {end_thread}][, which was in {end_slice}][{end_thread:stop}]"
-      zh: "[其中最大的一部分（{part_ms} ms）在 {site}。][线程在等待 {end_thread}。][后者当时在 {end_slice}。]"
-  stop:
-    "*": "."
+      en: "[The largest part, {part_ms} ms, was in {site}.][ {end_state:chain_end}]"
+      zh: "[其中最大的一部分（{part_ms} ms）在 {site}。][{end_state:chain_end}]"
   chain_end:
     "*":
       en: "For {part_ms} ms the wait led to the thread {end_thread} of {end_process}, which was {end_state:states}[ in {end_slice}]."

@@ -44,11 +44,12 @@ gaps:
         Start recording first, then launch the app.
       zh: 没有找到应用启动（如已指定包名或时间范围，则指该范围内），无法测量启动耗时。请先开始录制，再启动应用。
     config: *app
-  frames:
+  frames: &frames
     message:
       en: The trace holds no frames (for the package and time range, if you gave them), so jank cannot be measured.
       zh: Trace 中没有帧数据（如已指定包名或时间范围，则指该范围内），无法测量卡顿。
     config: *app
+  frame_events: *frames
   frame_timeline:
     message:
       en: >-

@@ -1,14 +1,16 @@
 -- App launches, for the startup skill and the timeline.
 
 -- name: launch_events
--- A cheap look before the library's startup module, which costs a third of the parse.
 SELECT 1 FROM slice WHERE name GLOB 'launching*' OR name IN ('activityResume', 'bindApplication') LIMIT 1
 
 -- name: reported
-INCLUDE PERFETTO MODULE android.startup.startups;
-SELECT ts, dur, package, startup_type,
-  (SELECT min(upid) FROM android_startup_processes p WHERE p.startup_id = s.startup_id) AS upid
-FROM android_startups s
+-- The library's readers for each Android version's markers. Its `android_startups` would also build every frame's
+-- table, which costs more than all the rest of this analysis.
+INCLUDE PERFETTO MODULE android.startup.startups_minsdk33;
+INCLUDE PERFETTO MODULE android.startup.startups_minsdk29;
+SELECT ts, dur, package, startup_type FROM _startups_minsdk33
+UNION ALL
+SELECT ts, dur, package, NULL FROM _startups_minsdk29 WHERE NOT EXISTS (SELECT 1 FROM _startups_minsdk33)
 
 -- name: draws (upid, ts)
 SELECT upid, utid, ts, ts + dur AS end_ts, s.name GLOB 'DrawFrame*' AS is_render
@@ -26,13 +28,13 @@ FROM (SELECT ts, dur, name, track_id FROM slice WHERE name IN ('bindApplication'
 CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads USING (utid)
 
 -- name: found
--- The library needs system_server's own markers, in the form of the trace's Android version. Where it finds no launch,
--- a `launching:` slice will do, and failing that the app's own span from bindApplication to its first frame.
+-- Where the library finds no launch, a `launching:` slice will do,
+-- and failing that the app's own span from bindApplication to its first frame.
 WITH marked AS (
-  SELECT ts, dur, package, startup_type, upid, 'system' AS source FROM $reported WHERE dur > 0
+  SELECT ts, dur, package, startup_type, 'system' AS source FROM $reported WHERE dur > 0
   UNION ALL
-  SELECT ts, iif(dur < 0, trace_end() - ts, dur), substr(name, 12), NULL, NULL, iif(dur < 0, 'unfinished', 'system')
-  FROM slice s WHERE name GLOB 'launching: *' AND dur != 0
+  SELECT ts, iif(dur < 0, trace_end() - ts, dur), substr(name, 12), NULL, iif(dur < 0, 'unfinished', 'system')
+  FROM slice s WHERE name GLOB 'launching: *' AND (dur < 0 OR (dur > 0 AND NOT EXISTS (SELECT 1 FROM $reported WHERE startup_type IS NOT NULL)))
     AND NOT EXISTS (SELECT 1 FROM $reported r WHERE r.ts <= s.ts + max(s.dur, 0) AND r.ts + r.dur >= s.ts)
 ), inferred AS (
   SELECT l.ts, a.name AS package, l.upid,
@@ -43,9 +45,13 @@ WITH marked AS (
   WHERE l.name = 'bindApplication' AND r.ts < l.end_ts + 5000000000
     AND NOT EXISTS (SELECT 1 FROM marked m WHERE l.ts BETWEEN m.ts AND m.ts + m.dur)
 )
+-- The launched process has the package's name or resumes an activity meanwhile, and best of all both.
 SELECT ts, dur, package, startup_type, source,
-  coalesce(upid, (SELECT upid FROM $apps a WHERE a.name IN (package, substr(package, -15))
-                  AND coalesce(a.start_ts, 0) < m.ts + m.dur ORDER BY a.start_ts DESC, upid DESC LIMIT 1)) AS upid
+  (SELECT upid FROM (
+     SELECT upid, start_ts, 2 * (instr(name || ':', m.package || ':') = 1 OR name = substr(m.package, -15)) + (name = m.package)
+       + 2 * (upid IN (SELECT upid FROM $lifecycle l WHERE l.name = 'activityResume' AND l.ts BETWEEN m.ts AND m.ts + m.dur)) AS fit
+     FROM $apps WHERE coalesce(start_ts, 0) < m.ts + m.dur AND coalesce(end_ts, m.ts) >= m.ts)
+   WHERE fit > 0 ORDER BY fit DESC, start_ts DESC, upid DESC LIMIT 1) AS upid
 FROM marked m
 UNION ALL SELECT ts, dur, package, 'cold', 'app', upid FROM inferred WHERE dur > 0
 

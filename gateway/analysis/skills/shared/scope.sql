@@ -11,14 +11,14 @@ WITH layers AS (
         WHERE upid IN (SELECT upid FROM process WHERE name IS NULL))
   GROUP BY upid
 ), mains AS (
-  SELECT upid, min(iif(is_main_thread, utid, NULL)) AS utid, min(iif(is_main_thread, name, NULL)) AS name,
-    min(iif(name GLOB '[a-z]*.[a-z]*', name, NULL)) AS dotted
-  FROM thread GROUP BY upid
+  SELECT upid, min(utid) AS utid, name FROM thread WHERE is_main_thread = 1 GROUP BY upid
+), dotted AS (
+  SELECT upid, min(name) AS name FROM thread WHERE name GLOB '[a-z]*.[a-z]*' GROUP BY upid
 ), named AS (
   SELECT upid, pid, android_appid AS uid, start_ts, end_ts, mains.utid AS main_utid,
-    coalesce(iif(p.name IN ('<pre-initialized>', 'zygote', 'zygote64', 'usap64'), mains.dotted, NULL),
-             nullif(p.name, ''), layers.name, mains.name, mains.dotted, 'pid ' || pid) AS name
-  FROM process p LEFT JOIN layers USING (upid) LEFT JOIN mains USING (upid)
+    coalesce(iif(p.name IN ('<pre-initialized>', 'zygote', 'zygote64', 'usap64') AND mains.name GLOB '*.*', mains.name, NULL),
+             nullif(p.name, ''), layers.name, mains.name, dotted.name, 'pid ' || pid) AS name
+  FROM process p LEFT JOIN layers USING (upid) LEFT JOIN mains USING (upid) LEFT JOIN dotted USING (upid)
   WHERE upid != 0
 )
 SELECT *,
@@ -30,7 +30,7 @@ SELECT *,
 FROM named
 
 -- name: threads (utid)
-SELECT utid, tid, upid, coalesce(t.name, iif(is_main_thread, 'main', 'tid ' || tid)) AS name,
+SELECT utid, tid, upid, iif(is_main_thread AND (a.is_app OR t.name IS NULL), 'main', coalesce(t.name, 'tid ' || tid)) AS name,
   coalesce(a.name, t.name, 'tid ' || tid) AS process, coalesce(is_main_thread, 0) AS is_main, is_idle,
   a.start_ts AS born_ts, coalesce(a.chosen, :package IS NULL OR :package = t.name, 0) AS chosen
 FROM thread t LEFT JOIN $apps a USING (upid)

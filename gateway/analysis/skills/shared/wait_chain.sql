@@ -2,11 +2,12 @@
 --   windows(window_id, subject, utid, ts, end_ts, work_cause, whole_cause)
 -- and reads `blame`, `chains`, `phases` and `states`. Every instant of a window is given to exactly one cause:
 -- while the thread sleeps, the walk moves to the binder server, lock owner or waker, for that same interval only.
+-- An indexed column that is computed is cast to INT, or SQLite will not use its index.
 -- `work_cause` renames plain running time; `whole_cause` labels a window that has no thread.
 
 -- name: spans (end_ts)
 -- The windows, merged. Only events that touch them are copied and indexed.
-SELECT min(ts) AS ts, max(end_ts) AS end_ts FROM (
+SELECT min(ts) AS ts, CAST(max(end_ts) AS INT) AS end_ts FROM (
   SELECT *, sum(opens) OVER (ORDER BY ts, window_id) AS span FROM (
     SELECT window_id, ts, end_ts,
       coalesce(ts > max(end_ts) OVER (ORDER BY ts, window_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 1) AS opens
@@ -49,7 +50,7 @@ FROM touching CROSS JOIN $lanes USING (track_id) WHERE is_first
 
 -- name: marks (utid, ts)
 -- From each mark to the next, `id` is the thread's innermost slice.
-SELECT utid, ts, id, max(precedence) AS precedence FROM (
+SELECT utid, CAST(ts AS INT) AS ts, id, max(precedence) AS precedence FROM (
   SELECT utid, ts, id, 1 + depth AS precedence FROM $span_slices
   UNION ALL SELECT utid, end_ts, parent_id, -depth FROM $span_slices
   UNION ALL SELECT utid, -1, NULL, 0 FROM $threads
@@ -129,7 +130,7 @@ WITH RECURSIVE up(id, height, at) AS (
   FROM $span_slices WHERE id IN (SELECT at FROM up)
 )
 -- Prefixing the height makes min() pick the nearest.
-SELECT id, min(iif(height = 0, name, NULL)) AS name,
+SELECT CAST(id AS INT) AS id, min(iif(height = 0, name, NULL)) AS name,
   substr(min(iif(height = 0 OR kind NOT IN ('binder', 'lock', 'sleep'), char(65 + height) || kind, NULL)), 2) AS kind,
   substr(min(iif(coalesce(kind, '') IN ('binder', 'lock', 'sleep', 'gc') OR name = 'binder reply', NULL,
                  char(65 + height) || name)), 2) AS site,
@@ -145,7 +146,7 @@ WHERE t.name = 'cpufreq' AND ts < (SELECT max(end_ts) FROM $spans)
 WITH joined AS (
   SELECT k.*, w.subject, w.work_cause, w.utid AS own_utid, k.end_ts - k.ts AS dur, own.state AS own_code, own.io_wait AS own_io,
     own.end_ts - own.ts AS own_dur, own.cpu, mine.name AS own_slice, mine.kind AS own_kind, mine.site AS own_site,
-    mine.owner_method, theirs.kind AS kind, coalesce(theirs.site, theirs.name) AS slice, last.blocked_function,
+    mine.owner_method, theirs.kind AS kind, coalesce(theirs.site, nullif(theirs.name, 'binder reply')) AS slice, last.blocked_function,
     CASE
       WHEN last.state IS NULL THEN 'unknown'
       WHEN last.state = 'Running' THEN 'running'
@@ -192,7 +193,7 @@ SELECT window_id, subject, ts, end_ts, end_ts - ts, 0, NULL, NULL, NULL, NULL, N
   whole_cause
 FROM $windows WHERE utid IS NULL AND end_ts > ts
 
--- name: hogs (subject)
+-- name: hogs
 -- Who had the cores in the windows where the thread mostly waited for one.
 SELECT subject, process AS hog, max(ns) FROM (
   SELECT w.subject, t.process, sum(min(s.ts + s.dur, w.end_ts) - max(s.ts, w.ts)) AS ns
@@ -250,7 +251,7 @@ FROM $pieces WHERE subject = 1 GROUP BY phase ORDER BY self_ms DESC, phase
 SELECT own_state AS state, sum(dur) / 1e6 AS state_ms, 100.0 * sum(dur) / sum(sum(dur)) OVER () AS share_pct
 FROM $pieces WHERE subject = 1 AND own_state IS NOT NULL GROUP BY own_state ORDER BY state_ms DESC, state
 
--- name: state_totals (subject)
+-- name: state_totals
 SELECT subject, total(iif(own_state = 'running', dur, 0)) / 1e6 AS running_ms,
   total(iif(own_state = 'runnable', dur, 0)) / 1e6 AS runnable_ms,
   total(iif(own_state = 'sleeping', dur, 0)) / 1e6 AS sleeping_ms,
