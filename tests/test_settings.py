@@ -90,7 +90,10 @@ def test_a_mistake_is_named_by_its_line_without_its_value(load, line, words):
 
 def test_the_docs_name_every_variable():
     source = "".join(path.read_text() for path in (BUNDLED / "gateway").rglob("*.py"))
-    names = {PREFIX + name.upper() for name in Settings.model_fields} - {PREFIX + "ENVIRON"}
+    names = {PREFIX + name.upper() for name in Settings.model_fields}
     names |= set(re.findall(r'"((?:SMARTPERFETTO|ANTHROPIC|CLAUDE|OPENAI|QODER)_\w*[A-Z])"', source))
-    docs = "".join(path.read_text() for path in (BUNDLED / "docs").glob("*.md"))
-    assert sorted(name for name in names if name not in docs) == []
+    docs = (BUNDLED / "docs/settings.md").read_text()
+    assert {name for name in names if f"`{name}`" not in docs} <= {
+        PREFIX + "ENVIRON",
+        PREFIX + "SUBAGENT",
+    }  # not settings

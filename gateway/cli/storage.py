@@ -106,4 +106,4 @@ def _store(command: str) -> Iterator["Store"]:
 
 
 def _summary(counts: "Counter[str]") -> str:
-    return ", ".join(f"{counts[table]:,} {table}" for table in ("tenants", "records", "events"))
+    return ", ".join(f"{table} ({counts[table]:,})" for table in ("tenants", "records", "events"))

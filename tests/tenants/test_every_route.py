@@ -121,8 +121,11 @@ def model():
 
 
 @pytest.fixture(scope="module")
-def gateway(start_gateway, model):
-    return start_gateway(policy=only_loopback(model) + "[limits]\nrequests_per_minute = 1000000\n")
+def gateway(start_gateway, model, shared_storage):
+    """On PostgreSQL, which refuses more values than SQLite does."""
+    return start_gateway(
+        env=shared_storage(), policy=only_loopback(model) + "[limits]\nrequests_per_minute = 1000000\n"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +170,8 @@ def test_every_route_needs_a_key(gateway):
     for route in routes:
         for method in route.methods if not PUBLIC.fullmatch(route.path) else ():
             for key, code in ("", "KEY_REQUIRED"), (KEY + "x", "INVALID_KEY"):
-                reply = gateway.http.request(method, re.sub(r"{.*?}", "x", route.path), headers={"X-API-Key": key})
+                headers = {"X-API-Key": key, "Content-Type": "application/json"}
+                reply = gateway.http.request(method, re.sub(r"{.*?}", "x", route.path), headers=headers, content="{")
                 assert outcome(reply) == (401, code), (method, route.path)
 
 
