@@ -10,6 +10,7 @@ from gateway.sandbox.docker import asking_engine, connect
 from gateway.sandbox.docker_images import PYTHON, build, build_root, has_image
 from gateway.sandbox.downloads import architecture, wheels
 from gateway.sandbox.recipe import ASSEMBLY, digest, read_files
+from gateway.typed_files import read_toml
 
 TAG = f"smartperfetto/gateway:{__version__}"
 FOLDERS = ("gateway", "examples", "policies", "runtimes", "sandbox_images")
@@ -19,7 +20,8 @@ def build_gateway(cache: Cache) -> None:
     project, lock = BUNDLED / "pyproject.toml", BUNDLED / "requirements.txt"
     if not lock.exists():
         raise BadInput("CHECKOUT_REQUIRED", "The gateway's image is built from a checkout.", "Run this in a clone.")
-    pinned = digest(path.read_bytes() for path in (project, lock, *ASSEMBLY))
+    needs = [read_toml(project)["project"][key] for key in ("dependencies", "optional-dependencies")]
+    pinned = digest([repr(needs).encode(), *(path.read_bytes() for path in (lock, *ASSEMBLY))])
     root = f"smartperfetto/gateway:pinned-{pinned}"
 
     def work() -> None:
