@@ -80,7 +80,7 @@ def _reply(error: GatewayError, headers: Mapping[str, str] | None = None) -> JSO
 
 
 class Envelope:
-    """Gives each request an id and a bound, its reply the safe headers, and the operator's log one line without content."""
+    """Gives each request an id and a size limit, its reply the safe headers, and the operator's log one line."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app

@@ -15,7 +15,7 @@ from perfetto.common.query_result_iterator import QueryResultIterator
 
 from gateway.analysis.evidence import Cell, Table
 from gateway.errors import BadInput, Unavailable
-from gateway.sandbox.base import Backend, Sandbox
+from gateway.sandbox.base import TIME_IS_UP, Backend, Sandbox
 from gateway.traces.text import Evener
 
 MAX_MESSAGE_BYTES = 8 << 20
@@ -107,7 +107,9 @@ class Engine:
                     break
             rows = _rows(columns, batches, max_rows + 1)
         if result.error:
-            raise BadInput("SQL_ERROR", str(result.error)[-1500:].strip(), "Correct the query and run it again.")
+            # The engine's own report is a stack of files that the user never saw, the place, and then the cause.
+            *place, cause = str(result.error)[-1500:].strip().split("\n")
+            raise BadInput("SQL_ERROR", "\n".join([cause, *place[-2:]]), "Correct the query and run it again.")
         return Table(columns=columns, rows=rows[:max_rows], truncated=dropped or len(rows) > max_rows)
 
     async def _append(self, data: bytes) -> None:
@@ -152,6 +154,8 @@ class Engine:
                 "The trace processor ran out of memory and was stopped.",
                 "Use a smaller trace or query, or raise sandbox.engine.memory_mb in the policy.",
             )
+        if fate.exit_code == TIME_IS_UP:
+            return _garbled("reached sandbox.engine.lifetime_s")
         return _garbled(f"crashed (exit code {fate.exit_code})")
 
     async def _send(self, method: str, **fields: Any) -> None:

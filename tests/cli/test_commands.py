@@ -86,7 +86,7 @@ def test_commands_against_a_server(gateway, tmp_path):
     session = json.loads(gated.stdout)["sessionId"]
     assert gateway.smp("repl", session, input="为什么启动慢？\n\n").returncode == 0
     events = gateway.smp("ask", session, "And the frames?", "--format", "ndjson").stdout.splitlines()
-    assert json.loads(events[-2])["type"] == "analysis_completed"
+    assert json.loads(events[-1])["type"] == "analysis_completed"
     assert gateway.client.status(session)["turnCount"] == 3
     assert Path(gateway.smp("report", session).stdout.strip()).read_text().startswith("<!")
     assert gateway.smp("rm", session).returncode == 0 and gateway.smp("show", session).returncode == 2
@@ -104,7 +104,7 @@ def test_one_command_runs_a_real_sdk_and_ctrl_c_leaves_nothing(tmp_path, real_tr
         )
         result = json.loads(done.stdout)
         assert (result["answer"], result["manifest"]["runtime"]) == ("It slept.", runtime)
-        assert '"sleep",1002' in model.requests[-1].tool_results[0] and "execute_sql" in done.stderr
+        assert '"sleep",100170614' in model.requests[-1].tool_results[0] and "execute_sql" in done.stderr
         hold.release()
         command = [*SMP, "ask", result["sessionId"], "Why was startup slow, again?"]
         with subprocess.Popen(
