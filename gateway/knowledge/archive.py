@@ -75,7 +75,7 @@ def _checked(entries: Iterator[_Entry]) -> Iterator[tuple[str, _Entry]]:
         if entry.size < 0 or unpacked > MAX_UNPACKED_BYTES or count > MAX_ENTRIES:
             raise too_large(f"over {MAX_ENTRIES:,} entries or {MAX_UNPACKED_BYTES >> 20} MB when unpacked")
         parts = entry.name.replace("\\", "/").split("/")
-        if ".." in parts or (not parts[0] and len(parts) > 1) or parts[0].endswith(":"):
+        if ".." in parts or (not parts[0] and len(parts) > 1) or parts[0][1:] == ":":
             raise _invalid(f"has an entry that leads outside it: {entry.name[:200]!r}")
         if parts[-1] not in ("", "."):
             path = "/".join(part for part in parts if part not in ("", "."))

@@ -12,8 +12,8 @@ from functools import lru_cache
 
 #: Any run of this length is an echo. It is about seven words, which two texts seldom share by chance.
 WINDOW = 32
-#: So is a whole line of these lengths, and a secret-like token or a piece of one.
-CODE_LINE, PROSE_LINE, SECRET, SECRET_PIECE = 12, 20, 6, 12
+#: So is a whole line or string literal of these lengths, and a secret-like token or a piece of one.
+CODE_LINE, PROSE_LINE, LITERAL, SECRET, SECRET_PIECE = 12, 20, 14, 6, 12
 #: An echo that is mostly names from the trace stays readable if less than this is left without them.
 BESIDE_NAMES = 10
 
@@ -81,8 +81,10 @@ class Guard:
             folded, reference = _fold(line), f"[{path}:{number}]"
             text += folded
             references += [reference] * len(folded)
-            if (CODE_LINE if _CODE.search(line) else PROSE_LINE) <= len(folded) < WINDOW:
-                self._short.setdefault(folded[-SECRET:], {}).setdefault(folded, (reference, False))
+            literals = [(_fold(literal), LITERAL) for literal in line.split('"')[1::2]]
+            for whole, least in (*literals, (folded, CODE_LINE if _CODE.search(line) else PROSE_LINE)):
+                if least <= len(whole) < WINDOW:
+                    self._short.setdefault(whole[-SECRET:], {}).setdefault(whole, (reference, False))
             for secret in map(_fold, _secrets(line)):
                 for start in range(max(1, len(secret) - SECRET_PIECE + 1) if len(secret) >= SECRET else 0):
                     piece = secret[start : start + SECRET_PIECE]

@@ -14,8 +14,8 @@ COMMON_FILES = 5000
 
 _SQL = Path(__file__).parent / "sql"
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
-#: SQLite splits words at spaces, which neither camelCase nor Chinese has.
-_BREAK = re.compile(f"(?=[A-Z{_CJK}])(?:(?<=[a-z0-9])|(?=[{_CJK}]))|(?<=[{_CJK}])")
+_HUMP = re.compile("[A-Z](?<=[a-z0-9].)")
+_IDEOGRAPHS = re.compile(f"[{_CJK}]+")
 _TERM = re.compile(f"([{_CJK}]+)|([^\\W{_CJK}]+)")
 
 
@@ -26,9 +26,15 @@ class Hit:
     text: str
 
 
+def _spaced(text: str) -> str:
+    """SQLite splits words at spaces, which neither camelCase nor Chinese has."""
+    text = _HUMP.sub(lambda capital: " " + capital[0], text)
+    return text if text.isascii() else _IDEOGRAPHS.sub(lambda run: f" {' '.join(run[0])} ", text)
+
+
 def phrase(text: str) -> str:
     """An FTS5 query that matches these words in this order, whatever characters they hold."""
-    return '"' + " ".join(re.findall(r"[^\W_]+", _BREAK.sub(" ", text))) + '"'
+    return '"' + " ".join(re.findall(r"[^\W_]+", _spaced(text))) + '"'
 
 
 class Index:
@@ -48,7 +54,7 @@ class Index:
         with self._lock:
             row = (path, zlib.compress(text.encode(), 1))
             id = self._db.execute("INSERT INTO files (path, deflated) VALUES (?, ?)", row).lastrowid
-            words = (id, _BREAK.sub(" ", path), _BREAK.sub(" ", text))
+            words = (id, _spaced(path), _spaced(text))
             self._db.execute("INSERT INTO words (rowid, path, body) VALUES (?, ?, ?)", words)
 
     def image(self) -> bytes:

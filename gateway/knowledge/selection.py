@@ -97,7 +97,7 @@ class Selection:
             raise BadInput("SOURCE_EMPTY", message, "Check the path and its .gitignore.")
 
     def _by_name(self, path: str) -> str | None:
-        if len(path) > MAX_PATH_CHARS or not path.replace("\u3000", " ").isprintable():
+        if len(path) > MAX_PATH_CHARS or "\\" in path or not path.replace("\u3000", " ").isprintable():
             return "odd name"
         parent, slash, name = path.removesuffix("/").rpartition("/")
         if (folder := parent + slash) not in self._folders:

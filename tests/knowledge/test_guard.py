@@ -20,6 +20,7 @@ LINES = [
     "val pager: ViewPager2 = findViewById(R.id.pager) // keep off the main thread",
     "The staging host accepts k9x2mq7z and PURPLE_ELEPHANT_MODE and account 84629173.",
     "api_key: swordfish",
+    'banner("project blue heron", "description")',
 ]
 TRACE_NAMES = ["com.example.shop.startup", "LoadCatalogFromDiskBeforeFirstFrame"]
 
@@ -58,6 +59,7 @@ def streamed(chunks):
         ("PURPLE_ELEPHANT_MODE", 10),
         ("84629173", 10),
         ("swordfish", 11),
+        ("Project Blue Heron", 12),
     ],
 )
 def test_an_echo_becomes_its_reference(echo, line):
@@ -72,7 +74,7 @@ def test_lines_quoted_together_become_one_reference():
     "prose",
     [
         "The discount is computed on the main thread for 312.4 ms. Keep it off the main thread.",
-        "Use a ViewPager2 and call findViewById once; the price of that is small. }",
+        "Use a ViewPager2 and call findViewById once; the description of that is short. }",
         "主线程在启动期间读取磁盘，折扣计算应当移到后台。",
         "The section LoadCatalogFromDiskBeforeFirstFrame in package com.example.shop.startup took 80 ms.",
         'The slice ("LoadCatalogFromDiskBeforeFirstFrame") is emitted at app/Shop.kt:4.',

@@ -18,6 +18,8 @@ class Catalog {
     }
     fun doFrame(nanos: Long) {}
     fun inflate() {}
+    fun fetch(url: String) = trace("NETWORK: $url") {}
+    fun page(n: Int) = Trace.beginSection("Load page " + n)
 }
 """,
     "app/Prices.kt": "package com.example.shop\n\nfun <T> List<T>.sortPrices() {}\n",
@@ -84,6 +86,9 @@ def test_search(index, query, place):
         ("LoadCatalog", "app/Catalog.kt:7"),
         ("Feed bind row", "app/Feed.java:4"),
         ("decode tile", "native/decoder.cc:3"),
+        ("NETWORK: https://example.com/a.png", "app/Catalog.kt:11"),
+        ("Load page 12", "app/Catalog.kt:12"),
+        ("Load 12", None),
         ("Catalog.load", "app/Catalog.kt:6"),
         ("com.example.shop.Catalog", "app/Catalog.kt:4"),
         ("Lcom/example/shop/Catalog;", "app/Catalog.kt:4"),
@@ -96,6 +101,8 @@ def test_search(index, query, place):
         ("android.app.Activity.onCreate", None),
         ("org.other.Catalog.load", None),
         ("inflate", None),
+        ("Holder.onCreate", None),
+        ("std::load", None),
         ("Catalog is loading", None),
     ],
 )

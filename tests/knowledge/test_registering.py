@@ -1,16 +1,21 @@
 import json
+import time
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from gateway.cli import terminal
+from gateway.cli.main import app
 from gateway.errors import GatewayError
 from gateway.knowledge import intake
 from gateway.knowledge.access import Access
 from gateway.knowledge.archive import pack
+from gateway.knowledge.index import Index
 from gateway.knowledge.tools import Range, Search, read_source, search_source
 from gateway.settings import load_settings
 from gateway.store.store import Store
-from tests.harness import smp
+from tests.harness import smp, until
 
 ROUTE = "/api/sources"
 TEXT = "first\r\nval marker = Quixotic.zebra()\r\n"
@@ -102,6 +107,17 @@ def test_one_source_at_a_time(gateway):
     assert upload(gateway).status_code == 200
 
 
+def test_indexing_stops_when_its_client_leaves(gateway, monkeypatch):
+    before, add = gateway.http.get(ROUTE).json(), Index.add
+    with monkeypatch.context() as patch:
+        patch.setattr(Index, "add", lambda *file: (time.sleep(0.05), add(*file)))
+        many = {"file": pack((f"{n}.kt", TEXT) for n in range(2000))}
+        with gateway.client.stream("POST", f"{ROUTE}/upload", files=many, headers={"Accept": "application/x-ndjson"}):
+            pass
+        until(lambda: upload(gateway, [(".env", "")]).json()["code"] == "SOURCE_EMPTY")
+    assert gateway.http.get(ROUTE).json() == before
+
+
 def test_an_index_is_encrypted_charged_replaced_and_destroyed(gateway):
     data, vault = Path(gateway.env["SMARTPERFETTO_BACKEND_DATA_DIR"]), gateway.service.store.vault("default")
 
@@ -176,11 +192,22 @@ async def test_reading_is_bounded(gateway):
 def test_a_local_folder_needs_no_root(gateway, top):
     added = smp("codebase", "add", top / "code-old", env=gateway.env)
     assert added.returncode == 0, added.stderr
-    id = added.stdout.strip()
-    assert "Left out: 1 secret." in gateway.smp("codebase", "update", id, top / "code/app").stderr
-    assert json.loads(gateway.smp("codebase", "consent", id, "--send", "--format", "json").stdout)["sendToProvider"]
-    assert "code-old" in gateway.smp("codebase", "list").stdout
-    assert gateway.smp("codebase", "rm", id).returncode == 0
-    assert gateway.http.get(f"{ROUTE}/{id}").status_code == 404
-    refused = gateway.smp("knowledge", "add", top / "docs/absent", "--on-server")
-    assert (refused.returncode, "FOLDER_UNREADABLE" in refused.stderr) == (2, True)
+    assert gateway.http.get(f"{ROUTE}/{added.stdout.strip()}").json()["source"]["name"] == "code-old"
+
+
+def test_the_commands_against_a_server(gateway, top, monkeypatch):
+    monkeypatch.setattr(terminal, "server", None)
+
+    def command(*arguments):
+        arguments = ["--server", gateway.url, "knowledge", *map(str, arguments)]
+        return CliRunner().invoke(app, arguments, env=gateway.env, catch_exceptions=False)
+
+    id = command("add", top / "docs/app", "--on-server", "--name", "handbook").stdout.strip()
+    assert "Left out: 1 secret." in command("update", id, top / "code/app").stderr
+    assert json.loads(command("consent", id, "--send", "--format", "json").stdout)["sendToProvider"]
+    assert "handbook" in command("list").stdout
+    command("rm", id)
+    assert id not in command("list").stdout
+    with pytest.raises(GatewayError) as refusal:
+        command("add", top / "docs/absent", "--on-server")
+    assert (refusal.value.status, refusal.value.code) == (400, "FOLDER_UNREADABLE")

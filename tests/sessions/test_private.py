@@ -12,6 +12,7 @@ from gateway.errors import GatewayError
 from gateway.knowledge.archive import pack
 from gateway.store import log, schema
 from gateway.store.crypto import Key
+from gateway.synthetic import make
 from tests.harness import containers, running, until
 from tests.scripted_model import Call, Cut, Fail, Hold, Say, Think
 
@@ -43,14 +44,20 @@ def start(gateway, mode="provider_send", trace=TRACE, files=(("app/Shop.kt", COD
     upload = {"params": {"sendToProvider": True}, "files": {"file": pack(files)}}
     source = gateway.client.request("POST", "/api/sources/upload", **upload)["source"]["id"]
     options = {"codeAwareMode": mode, "codebaseIds": [source]}
-    return gateway.client.analyze(gateway.upload(trace), "Why is it slow?", mode=depth, options=options, **settings)
+    settings = {"query": "Why is it slow?", "mode": depth, "options": options} | settings
+    return gateway.client.analyze(gateway.upload(trace), **settings)
 
 
 def everything(gateway, run):
     """All that the API gives of a session, all that the master key opens, and the data folder's bytes."""
     vault, session = gateway.service.store.vault("default"), f"{AGENT}/{run.session_id}"
-    routes = [f"{session}/{name}" for name in ("stream", "status", "turns", "report", "trajectory")]
-    routes += [f"/api/reports/{run.run_id}", f"/api/reports/{run.run_id}/export", f"{AGENT}/sessions", "/metrics"]
+    routes = [f"{session}/{name}" for name in ("stream", "status", "turns", "report", "trajectory", "log")]
+    routes += [
+        f"/api/reports/{run.run_id}",
+        f"/api/reports/{run.run_id}/export",
+        f"{AGENT}/sessions",
+        "/api/audit/export",
+    ]
     texts = [gateway.http.get(route).text for route in routes]
     texts += [repr(event.data) for row in vault.rows(select(schema.logs)) for event in log.read(vault, row.id)]
     texts += [repr(vault.get(row.kind, row.id).data) for row in vault.rows(select(schema.records))]
@@ -207,3 +214,18 @@ def test_a_session_that_turns_private_does_not_resume(gateway, model, capfd):
     gateway.client.result(follow_up)
     assert not model.requests[2].tool_results
     assert_nothing_kept(gateway, follow_up, capfd)
+
+
+def test_a_finding_points_at_its_file_and_line(gateway):
+    case = make("startup.sleep", 1)
+    owner, method = case.expected[0].split(".")
+    files = {
+        "app/Main.kt": f"class Main {{\n    fun {method}() = {owner}().{method}()\n}}\n",
+        "app/Slow.kt": f"\ufeff// {owner}.{method}\r\n\r\nclass {owner} {{\r\n    fun {method}() {{}}\r\n}}\r\n",
+        "build/Slow.kt": f"class {owner} {{\n    fun {method}() {{}}\n}}\n",
+        ".gitignore": "build/\n",
+    }
+    run = start(gateway, "metadata_only", case.trace, files.items(), query="Why was startup slow?", provider_id="none")
+    first = gateway.client.result(run)["findings"][0]
+    assert [(place["path"], place["line"]) for place in first["locations"]] == [("app/Slow.kt", 4)]
+    assert "app/Slow.kt:4" in gateway.client.report(run)
