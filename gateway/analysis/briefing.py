@@ -80,6 +80,12 @@ def as_data(text: str) -> str:
     return "<trace_data>\n" + re.sub("(?i)trace_data", "trace-data", text) + "\n</trace_data>"
 
 
+def filled_columns(evidence: Evidence) -> list[int]:
+    """A skill's table has columns for every kind of cause; those with no value in any row only take room."""
+    every, rows = range(len(evidence.display.columns)), evidence.data.rows
+    return [n for n in every if evidence.meta.source != "skill" or any(row[n] is not None for row in rows)]
+
+
 def _findings(findings: Sequence[Finding]) -> list[str]:
     lines = [
         f"- {finding.severity}: {finding.title}. {finding.description}"
@@ -93,13 +99,14 @@ def _findings(findings: Sequence[Finding]) -> list[str]:
 
 def _table(evidence: Evidence, offset: int, max_chars: int) -> str:
     ref, rows = evidence.meta.evidence_ref_id, evidence.data.rows
-    header = "#," + ",".join(map(_heading, evidence.display.columns))
+    kept = filled_columns(evidence)
+    header = "#," + ",".join(_heading(evidence.display.columns[n]) for n in kept)
     lines = [f"[{ref}#ROW] {evidence.display.title}"[:200], header[: max_chars // 2]]
     room, end = max_chars - sum(map(len, lines)), max(offset, 0)
     # A few rows get their long text whole; a page of many shares the room out.
-    width = max(MAX_CELL_CHARS, room // 2 // max(1, (len(rows) - end) * len(evidence.data.columns)))
+    width = max(MAX_CELL_CHARS, room // 2 // max(1, (len(rows) - end) * len(kept)))
     for row in rows[end:]:
-        line = f"{end}," + ",".join(_cell(cell, width) for cell in row)
+        line = f"{end}," + ",".join(_cell(row[n], width) for n in kept)
         if len(line) >= room and len(lines) > 2:
             break
         lines.append(line if len(line) < room else line[: max(room, 40)] + "…")

@@ -59,6 +59,9 @@ def read_report(page: str) -> Result:
         raise BadInput("INVALID_REPORT", "This is not a report, or the data within it is damaged.", hint) from None
     if len(result.evidence) > MAX_TABLES or len(result.answer) > MAX_ANSWER_CHARS or len(result.query) > 10_000:
         raise BadInput("INVALID_REPORT", "The report holds more than one that the gateway writes.", "Make it again.")
+    for table in result.evidence:
+        if {len(table.data.columns), *map(len, table.data.rows)} != {len(table.display.columns)}:
+            raise BadInput("INVALID_REPORT", "A table in the report does not fit its columns.", "Make it again.")
     return result
 
 

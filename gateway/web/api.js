@@ -1,11 +1,12 @@
 // The gateway's HTTP API. The key lives in this tab's session storage, and travels only in a header.
 
 export const AGENT = "api/agent/v1";
+const ROLES = ["viewer", "analyst", "admin", "operator"];
 const UNREACHABLE = { error: "The gateway does not answer.", hint: "Check the connection, and that it is running." };
 
 /** Who is signed in, and what a new run would use: the reply of the health route. */
 export const me = {};
-export const may = (role) => ["viewer", "analyst", "admin", "operator"].findLast((r) => r === role || r === me.role) === me.role;
+export const may = (role) => ROLES.indexOf(me.role) >= ROLES.indexOf(role);
 
 export const hasKey = () => sessionStorage.getItem("key") !== null;
 

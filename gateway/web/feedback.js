@@ -25,19 +25,18 @@ function triage(call) {
     const source = made.source === "agent"
       ? h("p.quiet", `Reviewed by the run's own model, ${made.model}, from redacted signals alone.`)
       : h("p.caution.warning", `No model reviewed this: these candidates come from fixed rules. ${made.fallbackDetail ?? made.fallbackReason}`);
-    next(source, made.candidates.map((candidate) => choice(made, candidate)));
+    next(source, made.candidates.map((candidate, n) => choice(made, candidate, n === 0)));
   }
 
-  function choice(review, candidate) {
+  function choice(review, candidate, open) {
     const write = async (values) => {
       const answers = candidate.userQuestions.map((_, n) => values[n]);
       const body = { review, candidateId: candidate.candidateId, answers, sensitiveDataReviewed: true, securitySensitive: Boolean(values.security) };
       next(draft(await call("external-issue/draft", body)));
     };
-    return form(
-      ".card.stack",
+    const details = form(
+      ".stack",
       write,
-      h("h3", candidate.title, " ", h("span.tag", candidate.decision.replaceAll("_", " "))),
       h("p", candidate.agentAssessment),
       candidate.decision !== "not_reportable" && [
         candidate.userQuestions.map((question, n) => field(question, h("input", { name: n, required: true }))),
@@ -46,6 +45,8 @@ function triage(call) {
         h("p", submit("Draft an issue")),
       ],
     );
+    const summary = h("summary", h("b", candidate.title), " ", h("span.tag", candidate.decision.replaceAll("_", " ")));
+    return h("details.card.candidate", { name: "candidate", open }, summary, details);
   }
 
   const comment = h("textarea", { name: "comment", rows: 3 });

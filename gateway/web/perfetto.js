@@ -6,12 +6,13 @@ const PATIENCE_MS = 30_000;
 
 export async function openInPerfetto(trace, start, end) {
   const url = new URL(me.perfettoUiUrl);
-  url.hash = `#!/?visStart=${start}&visEnd=${end}`;
+  url.searchParams.set("visStart", start);
+  url.searchParams.set("visEnd", end);
   const tab = open(url);
   if (!tab) throw new Error("The browser blocked the new tab. Allow pop-ups for this page.");
   const file = request("GET", `api/traces/${trace.id}/file`).then((reply) => reply.arrayBuffer());
   const [buffer] = await Promise.all([file, ready(tab, url.origin)]);
-  tab.postMessage({ perfetto: { buffer, title: trace.filename, localOnly: true } }, url.origin, [buffer]);
+  tab.postMessage({ perfetto: { buffer, title: trace.filename } }, url.origin, [buffer]);
 }
 
 /** Messages to a tab that is still loading are lost, so ask until it answers. */

@@ -13,7 +13,7 @@ export async function providers(reload) {
     const failure = () => problem({ ...result, message: `${name} failed at the step “${result.step}”: ${result.error}` });
     fill(tested, result.success ? h("p.caution", `${name} answered in ${duration(result.latencyMs)}.`) : failure());
   };
-  const actions = ({ id, name, isActive }, provider) => [
+  const actions = (provider, { id, name, isActive } = provider) => [
     button(isActive ? "Deactivate" : "Activate", () => post(`${PATH}/${isActive ? "deactivate" : `${id}/activate`}`).then(reload), ".plain-button"),
     button("Test", test(id, name), ".plain-button"),
     button("Edit", () => edit(templates, provider, reload), ".plain-button"),
@@ -24,7 +24,7 @@ export async function providers(reload) {
     each.models.primary,
     each.effective.runtime,
     each.effective.origin,
-    may("admin") && actions(each, each),
+    may("admin") && actions(each),
   ]);
   const engine = me.aiEngine;
   const inUse = engine.configured

@@ -46,7 +46,7 @@ function follow(event, source) {
   panel.querySelector(".sql")?.before(h("h2", "SQL"));
   document.body.append(panel);
   panel.focus();
-  cell.scrollIntoView({ block: "nearest", inline: "center" });
+  for (const target of panel.querySelectorAll(".target")) target.scrollIntoView({ block: "nearest", inline: "center" });
 }
 
 /** The cell's row from top to bottom, since a wide table does not fit the panel. */

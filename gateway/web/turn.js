@@ -1,7 +1,7 @@
 // One question and its answer: the steps and text as they stream in, and then the checked result.
 
 import { AGENT, events, get, may, request } from "./api.js";
-import { button, count, download, duration, fill, h, loading, problem, waiting } from "./dom.js";
+import { button, count, download, duration, fill, h, problem, waiting } from "./dom.js";
 import { feedback } from "./feedback.js";
 import { result, said } from "./result.js";
 
@@ -14,7 +14,7 @@ export function turn(sessionId, run, trace, folded, signal) {
   element.fold(folded);
 
   function describe({ result }) {
-    const model = run.model ? [run.provider, run.model, run.runtime] : ["no model"];
+    const model = run.model ? [run.model, `provider ${run.provider}`, run.runtime] : ["no model"];
     const cost = result ? [result.modelUsed && `${result.mode} mode`, duration(result.totalDurationMs)] : [];
     const notes = [run.selectionContext && "time range", run.options?.packageName, run.providerSnapshotChanged && "the provider's settings changed"];
     fill(facts, [...model, `sandbox ${run.sandbox}`, `policy ${run.policy}`, ...cost, ...notes].filter(Boolean).map((fact) => h("span", fact)));
@@ -25,9 +25,9 @@ export function turn(sessionId, run, trace, folded, signal) {
     const rate = may("analyst") && feedback(sessionId, run.runId, ended.status === "completed");
     if (ended.status === "completed") {
       const save = async () => download(await (await request("GET", `api/reports/${run.runId}/export`)).blob(), `report-${run.runId}.html`);
-      const html = () => result(`${AGENT}/runs/${run.runId}/html`, trace, signal);
-      const sections = await html().catch(() => loading("Loading the result", html));
-      return fill(outcome, h("div.actions", toggle, button("Download report", save, ".plain-button"), rate), sections);
+      const sections = await result(`${AGENT}/runs/${run.runId}/html`, trace, signal);
+      sections.querySelector(".verdict").append(h("div.actions", toggle, button("Download report", save, ".plain-button"), rate));
+      return fill(outcome, sections);
     }
     const why = ended.status === "cancelled" ? h("p.caution", "Cancelled.") : problem({ ...ended, message: ended.error });
     fill(outcome, why, soFar(ended.findings), ended.status !== "cancelled" && h("div.actions", rate));
@@ -44,7 +44,7 @@ export function turn(sessionId, run, trace, folded, signal) {
   }
 
   const active = ["pending", "running"].includes(run.status);
-  element.ended = (active ? watch() : finish(run)).catch((error) => signal.aborted || fill(outcome, problem(error)));
+  element.ended = (active ? watch() : finish(run)).catch((error) => signal.aborted || fill(outcome, problem(error), h("p", button("Reload", () => location.reload()))));
   element.drawn = active ? null : element.ended;
   return element;
 }
@@ -63,22 +63,30 @@ async function follow(runId, steps, outcome, signal) {
   const calls = new Map();
   let phase = status.textContent;
   let thought, speaking;
+  let written = "";
 
   const step = (label, summary, body) => {
     const element = h("details.step", h("summary", h("b", label), h("span.name", summary)), body);
-    status.before(element);
+    following(steps, () => status.before(element));
     return element;
   };
   // What the model says before a tool call or a repair is not its answer.
   const setAside = () => {
-    if (!draft.hidden) step("said", text.textContent, h("pre.wrap", text.textContent));
-    fill(text);
+    if (!draft.hidden) step("said", written, h("pre.wrap", written));
+    written = "";
     draft.hidden = true;
   };
 
+  // A rough reading of the Markdown, once a frame. The gateway renders it properly at the end.
+  let frame;
+  const redraw = () => {
+    frame ??= requestAnimationFrame(() => {
+      frame = null;
+      following(steps, () => fill(text, said(written.replace(/ ?\[[=\w][^\]\n]*#[^\]\n]*\]|\*\*|^#+ /gm, ""))));
+    });
+  };
+
   for await (const { type, data } of events(runId, signal)) {
-    const scroller = steps.closest(".body");
-    const atEnd = scroller && scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
     if (type !== "thought") thought = null;
     if (type === "progress") {
       phase = data.message;
@@ -99,10 +107,19 @@ async function follow(runId, steps, outcome, signal) {
       if (speaking !== data.turn) setAside();
       speaking = data.turn;
       draft.hidden = false;
-      text.append(data.token);
+      fill(found);
+      written += data.token;
+      redraw();
     }
     const now = type === "disconnected" ? "Connection lost. Reconnecting" : phase;
     if (status.textContent !== now) fill(status, now);
-    if (atEnd) scroller.scrollTop = scroller.scrollHeight;
   }
+}
+
+/** Keeps the end in view through a change, unless the reader has scrolled away from it. */
+function following(element, change) {
+  const scroller = element.closest(".body");
+  const atEnd = scroller && scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
+  change();
+  if (atEnd) scroller.scrollTop = scroller.scrollHeight;
 }

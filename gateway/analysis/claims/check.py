@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Literal
 
 from gateway.analysis.claims.citations import (
-    BadCitation,
     CellRef,
     Citation,
     Value,
@@ -37,7 +36,8 @@ _ADVISES = re.compile(
     re.I,
 )
 _SETS_A_TARGET = re.compile(
-    r"(?:\b(?:under|below|within|less than|at most|at least|no more than|to|for|(?:target|goal|limit)(?: of| is|:)?)"
+    r"(?:\b(?:under|below|within|less than|at most|at least|no more than|to|"
+    r"(?:aim|record|capture)\b.{0,30} for|(?:target|goal|limit)(?: of| is|:)?)"
     r"|[<≤]|控制在|保持在|目标[是为：]?|降低?[到至]|低于|不超过|至少|录制|采集)"
     r"(?: about| around| roughly)?[\s*_`~约]*(?:[\d.]+ ?[-–] ?)?$",
     re.I,
@@ -97,7 +97,7 @@ class _Check:
         self.answer = answer
         self.tables = {each.meta.evidence_ref_id: each for each in evidence}
         self.layout = Layout(answer, find_citations(answer, self.tables))
-        self.resolved: dict[tuple[str, int], list[Value] | str] = {}
+        self.resolved: dict[tuple[str, int], tuple[list[Value], str | None]] = {}
 
     def claims(self) -> list[Claim]:
         layout = self.layout
@@ -158,14 +158,9 @@ class _Check:
         for citation in citations[:MAX_CITATIONS]:
             shared = not block.start <= citation.start < block.end
             if (key := (citation.text, start)) not in self.resolved:
-                try:
-                    self.resolved[key] = cited_values(citation, self.tables, self.answer[start:end], shared)
-                except BadCitation as error:
-                    self.resolved[key] = str(error)
-            if isinstance(outcome := self.resolved[key], str):
-                reason = reason or outcome
-            else:
-                values += outcome
+                self.resolved[key] = cited_values(citation, self.tables, self.answer[start:end], shared)
+            values += self.resolved[key][0]
+            reason = reason or self.resolved[key][1]
         return values, reason
 
     def _is_advice(self, quantity: Quantity) -> bool:

@@ -65,7 +65,7 @@ class Value:
         return self.unit.dimension if self.unit else None
 
 
-class BadCitation(Exception):
+class _BadCitation(Exception):
     """Its message says why, to the reader and to the model."""
 
 
@@ -82,25 +82,39 @@ def find_citations(text: str, tables: Mapping[str, Evidence]) -> list[Citation]:
     return found
 
 
-def cited_values(citation: Citation, tables: Mapping[str, Evidence], context: str, shared: bool) -> list[Value]:
-    """Of many rows, or of rows `shared` by a whole list, a number may rest on those that its `context` names."""
-    if citation.text.startswith("="):
-        return _formula(citation.text, tables)
-    values = []
-    for reference in _REFERENCE.finditer(citation.text):
-        evidence, rows = _rows(reference, tables)
-        if not reference["rows"] and not shared and not evidence.data.truncated:
-            whole = CellRef(evidence_ref_id=reference["table"])
-            values.append(Value(Decimal(len(rows)), None, (whole,), _by_agent(evidence), exact=True))
-        if rows and (shared or len(rows) > MAX_CITED_ROWS):
-            names = {n: [cell for cell in evidence.data.rows[n] if isinstance(cell, str) and cell[1:]] for n in rows}
-            hits = {n: sum(name in context for name in names[n]) for n in rows}
-            fewest = min(hits.values())
-            rows = [n for n in rows if hits[n] > fewest] or rows
-        if len(rows) > MAX_CITED_ROWS:
-            raise BadCitation(f"{reference[0]} spans more than {MAX_CITED_ROWS} rows")
-        values += [value for row in rows for value in row_values(evidence, row, reference["column"])]
-    return values
+def cited_values(
+    citation: Citation, tables: Mapping[str, Evidence], context: str, shared: bool
+) -> tuple[list[Value], str | None]:
+    """What a citation points at, and what is wrong with it.
+
+    Of many rows, or of rows `shared` by a whole list, a number may rest on those that its `context` names.
+    """
+    values: list[Value] = []
+    try:
+        if citation.text.startswith("="):
+            return _formula(citation.text, tables), None
+        for reference in _REFERENCE.finditer(citation.text):
+            evidence, rows = _rows(reference, tables)
+            if not reference["rows"] and not shared and not evidence.data.truncated:
+                whole = CellRef(evidence_ref_id=reference["table"])
+                values.append(Value(Decimal(len(rows)), None, (whole,), _by_agent(evidence), exact=True))
+            if rows and (shared or len(rows) > MAX_CITED_ROWS):
+                rows = _named(evidence, rows, context)
+            if len(rows) > MAX_CITED_ROWS:
+                raise _BadCitation(f"{reference[0]} spans more than {MAX_CITED_ROWS} rows")
+            values += [value for row in rows for value in row_values(evidence, row, reference["column"])]
+    except _BadCitation as error:
+        return values, str(error)
+    return values, None
+
+
+def _named(evidence: Evidence, rows: list[int], context: str) -> list[int]:
+    """Leaves out rows that the context names no more than any other, as when they all share a package."""
+    hits = [
+        sum(isinstance(cell, str) and len(cell) > 1 and cell in context for cell in evidence.data.rows[n]) for n in rows
+    ]
+    fewest = min(hits)
+    return [n for n, hit in zip(rows, hits, strict=True) if hit > fewest] or rows
 
 
 def row_values(evidence: Evidence, row: int, only: str | None = None) -> list[Value]:
@@ -133,15 +147,15 @@ def _by_agent(evidence: Evidence) -> bool:
 
 def _rows(reference: re.Match[str], tables: Mapping[str, Evidence]) -> tuple[Evidence, list[int]]:
     if not (evidence := tables.get(reference["table"])):
-        raise BadCitation(f"there is no table {reference['table']}")
+        raise _BadCitation(f"there is no table {reference['table']}")
     if reference["column"] and reference["column"] not in evidence.data.columns:
-        raise BadCitation(f"{reference['table']} has no column {reference['column']}")
+        raise _BadCitation(f"{reference['table']} has no column {reference['column']}")
     if not reference["rows"]:
         return evidence, list(range(len(evidence.data.rows)))
     rows: set[int] = set()
     for first, last in re.findall(r"(\d+)(?:[-–](\d+))?", reference["rows"]):
         if (highest := max(int(first), int(last or first))) >= len(evidence.data.rows):
-            raise BadCitation(f"{reference['table']} has no row {highest}")
+            raise _BadCitation(f"{reference['table']} has no row {highest}")
         rows.update(range(int(first), highest + 1))
     return evidence, sorted(rows)
 
@@ -152,7 +166,7 @@ def _formula(text: str, tables: Mapping[str, Evidence]) -> list[Value]:
     def name(reference: re.Match[str]) -> str:
         evidence, rows = _rows(reference, tables)
         if not reference["column"]:
-            raise BadCitation(f"an operand needs its column, as in {reference['table']}#0.COLUMN")
+            raise _BadCitation(f"an operand needs its column, as in {reference['table']}#0.COLUMN")
         operands.append([value for row in rows for value in row_values(evidence, row, reference["column"])[:1]])
         return f"_{len(operands) - 1}"
 
@@ -160,7 +174,7 @@ def _formula(text: str, tables: Mapping[str, Evidence]) -> list[Value]:
     try:
         number, unit = _evaluate(ast.parse(source, mode="eval").body, operands)
     except (SyntaxError, ArithmeticError, IndexError, ValueError):
-        raise BadCitation("the formula cannot be computed") from None
+        raise _BadCitation("the formula cannot be computed") from None
     cells = [value for operand in operands for value in operand]
     places = tuple(value.cells[0] for value in cells)
     result = Value(number, unit, places, any(value.by_agent for value in cells), formula=text[1:].strip())
@@ -192,12 +206,12 @@ def _evaluate(node: ast.expr, operands: list[list[Value]]) -> tuple[Decimal, Uni
                 return a * b, other
             if not isinstance(op, ast.Mult):
                 return _OPERATORS[type(op)](a, _in(unit, b, other)), None if isinstance(op, ast.Div) else unit
-    raise BadCitation("a formula may only combine cited cells, with + - * / sum() and avg()")
+    raise _BadCitation("a formula may only combine cited cells, with + - * / sum() and avg()")
 
 
 def _in(target: Unit | None, number: Decimal, unit: Unit | None) -> Decimal:
     if unit == target:
         return number
     if not unit or not target or unit.dimension != target.dimension:
-        raise BadCitation("the formula mixes units")
+        raise _BadCitation("the formula mixes units")
     return number * unit.binary_size / target.binary_size

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
+from gateway.analysis.claims.spelled import spelled_out
 from gateway.analysis.claims.units import UNIT_PATTERN, Unit, convert, unit_named
 
 #: How far a round number may lie from the evidence after "about", and after "over" or "under".
@@ -49,10 +50,10 @@ _VERSION = re.compile(
     r"(?:\b(?:Android|API(?: level)?|SDK|Pixel|Java|Chrome|Perfetto|[Vv]ersion|[Ll]ines?)|版本|第)\s?$"
 )
 _ORDINAL = re.compile(
-    r"(?:\b(?:step|phase|stage|option|top|cause|finding|hypothesis|rank|no\.)|#|步骤|阶段|方案|前)\s?$", re.I
+    r"(?:\b(?:step|phase|stage|option|top|cause|finding|hypothesis|rank|no\.)|#(?!\s)|步骤|阶段|方案|前)\s?$", re.I
 )
 _IDENTIFIER = re.compile(
-    r"(?:\b(?:u?[pt]id|uid|id|cpus?|cores?|frames?|vsync|launch|thread|process|navigation)|#|进程|线程|核心?|帧)[\s=`(]{0,2}$",
+    r"(?:\b(?:u?[pt]id|uid|id|cpus?|cores?|frames?|vsync|launch|thread|process|navigation)|#(?!\s)|进程|线程|核心?|帧)[\s=`(]{0,2}$",
     re.I,
 )
 _NUMBERING = re.compile(r"[\s>#*_(（-]*")
@@ -112,6 +113,13 @@ class Quantity:
 
 def find_quantities(text: str) -> list[Quantity]:
     found = list(_scan(text))
+    taken = {at for quantity in found for at in range(quantity.start, quantity.end)}
+    found += [
+        Quantity(start, end, Decimal(value), Decimal(1), unit_named(unit), hedge="about")
+        for start, end, value, unit in spelled_out(text)
+        if start not in taken
+    ]
+    found.sort(key=lambda quantity: quantity.start)
     for quantity, following in zip(found[-2::-1], found[::-1], strict=False):
         joint = text[quantity.end : following.start]
         if not quantity.unit and re.fullmatch(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
+from gateway.analysis.briefing import filled_columns
 from gateway.analysis.claims import Claim, find_citations, match_row
 from gateway.analysis.claims.citations import Citation
 from gateway.analysis.conclusion import claim_note, tally, unanswered
@@ -57,6 +58,8 @@ class View:
         self.summary = next(
             (f for f in result.findings if f.scene == result.findings[0].scene and f.explained_ms is None), None
         )
+        if not result.model_used and not self.missing and self.summary in self.measured:
+            self.measured.remove(self.summary)  # The verdict has it.
         self.longest = max((finding.explained_ms or 0 for finding in self.causes), default=0)
         self.charts = charts(result.evidence)
 
@@ -77,7 +80,7 @@ class View:
         for citation in find_citations(text, self.tables):
             start = citation.start - (text[citation.start - 1 : citation.start] == " ")
             # A number that is itself the link needs no note after it.
-            if ends.intersection(range(start - 2, start + 1)):
+            if len(text[:start].rstrip("*`)）")) in ends:
                 slots.append((start, citation.end, Markup()))
             elif all(ref in self.tables for ref in citation.tables):
                 slots.append((start, citation.end, self._citation(citation)))
@@ -112,8 +115,12 @@ class View:
             html += part[done:]
         return html
 
+    def columns(self, table: Evidence) -> list[Column]:
+        return [table.display.columns[at] for at in filled_columns(table)]
+
     def rows(self, table: Evidence) -> Iterator[Row]:
         ref = table.meta.evidence_ref_id
+        kept = filled_columns(table)
         wanted = {row for linked, row, _ in self.linked if linked == ref}
 
         def anchor(row: int, column: str | None) -> str | None:
@@ -121,7 +128,7 @@ class View:
 
         for n, cells in enumerate(table.data.rows):
             if n < MAX_ROWS or n in wanted:
-                shown = zip(table.display.columns, cells, strict=False)
+                shown = [(table.display.columns[at], cells[at]) for at in kept]
                 yield Row(n, anchor(n, None), [(anchor(n, c.name), c.type, cell_text(cell, c)) for c, cell in shown])
 
     def _claim(self, claim: Claim) -> Markup:
