@@ -71,10 +71,10 @@ class Index:
             row = self._db.execute("SELECT deflated FROM files WHERE path = ?", (path,)).fetchone()
         return zlib.decompress(row[0]).decode().removesuffix("\n").split("\n") if row else None
 
-    def matching(self, query: str, limit: int) -> Iterator[tuple[str, str]]:
-        """The path and text of the files that best match an FTS5 query."""
+    def matching(self, query: str, limit: int, among: int = -1) -> Iterator[tuple[str, str]]:
+        """The path and text of the files that best match an FTS5 query, of the first `among` that match or of all."""
         with self._lock:
-            rows = self._db.execute(self._matching, {"query": query, "limit": limit}).fetchall()
+            rows = self._db.execute(self._matching, {"query": query, "limit": limit, "among": among}).fetchall()
         return ((path, zlib.decompress(deflated).decode()) for path, deflated in rows)
 
     def search(self, question: str, files: int) -> list[Hit]:
@@ -83,9 +83,9 @@ class Index:
         counts = {phrase(term): self._count(phrase(term)) for term in terms}
         # A very common word is slow to rank by, and says little.
         telling = [each for each, count in counts.items() if 0 < count <= COMMON_FILES]
-        telling = telling or sorted(filter(counts.get, counts), key=counts.__getitem__)[:1]
-        for joint in (" AND ", " OR ") if telling else ():
-            found = self.matching(joint.join(telling), files)
+        wanted = telling or sorted(filter(counts.get, counts), key=counts.__getitem__)[:2]
+        for joint in (" AND ", " OR ") if wanted else ():
+            found = self.matching(joint.join(wanted), files, -1 if telling else COMMON_FILES)
             if hits := [hit for path, text in found for hit in _best_lines(path, text, terms)]:
                 return hits
         return []

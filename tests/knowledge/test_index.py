@@ -80,6 +80,12 @@ def test_search(index, query, place):
     assert first.text == index.lines(first.path)[first.line - 1]
 
 
+def test_very_common_words_give_way_but_can_still_be_found(index, monkeypatch):
+    monkeypatch.setattr("gateway.knowledge.index.COMMON_FILES", 1)
+    assert {hit.path for hit in index.search("package sortPrices", 5)} == {"app/Prices.kt"}
+    assert index.search("package", 5)[0].text.startswith("package ")
+
+
 @pytest.mark.parametrize(
     ("name", "place"),
     [

@@ -1,4 +1,5 @@
+WITH candidates AS MATERIALIZED (SELECT rowid AS id, rank AS score FROM words WHERE words MATCH :query LIMIT :among)
 SELECT files.path, files.deflated
-FROM (SELECT rowid, rank FROM words WHERE words MATCH :query ORDER BY rank LIMIT :limit) AS best
-JOIN files ON files.id = best.rowid
-ORDER BY best.rank, files.path
+FROM (SELECT * FROM candidates ORDER BY score, id LIMIT :limit) AS best
+JOIN files USING (id)
+ORDER BY best.score, files.path
