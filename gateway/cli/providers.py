@@ -48,7 +48,7 @@ def add(
     format: Format = "text",
 ) -> None:
     """Store a provider, and print its id. It becomes the active one if there was no model before."""
-    if type in ("anthropic", "deepseek", "openai") and not (secrets or url):
+    if type in ("anthropic", "deepseek", "openai") and not secrets:
         secrets = ["apiKey"]
     profile = {"name": name or type, "type": type} | _changes(model, url, fields, secrets)
     with connect() as client:
@@ -57,6 +57,8 @@ def add(
         if first:
             provider = client.request("POST", f"{ROUTE}/{provider['id']}/activate")["provider"]
     emit(format, provider, lambda: print(provider["id"]))
+    if type == "custom" and not secrets:
+        say(f"It has no key. If it needs one: `smp provider edit {provider['id']} --secret apiKey`.")
     then = "New sessions use it." if first else f"Make it the default with `smp provider use {provider['id']}`."
     say(f"{then} Try it with `smp provider test {provider['id']}`.")
 

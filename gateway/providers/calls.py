@@ -141,7 +141,11 @@ class Call:
         """Keeps the reply, free of secrets, with its usage, and gives the event for the log."""
         self.parts = [part for part in (_clean(part, outgoing.secrets) for part in turn.parts) if not is_blank(part)]
         calls = [{"id": part.id, "name": part.name, "args": part.args} for part in self.parts if part.kind == "call"]
-        self.stop = "tool_use" if calls and turn.stop == "end_turn" else turn.stop
+        self.stop = turn.stop
+        if turn.stop == "end_turn" and calls:
+            self.stop = "tool_use"
+        elif turn.stop == "end_turn" and turn.counts.get("output") == self.ask.max_output:
+            self.stop = "max_tokens"  # Ollama's Responses API calls a reply that it cut off complete.
         # Messages counts what was read from and written to the cache apart. The other APIs include it.
         sent = sum(turn.counts.get(name, 0) for name in ("input", "read", "written"))
         written = turn.counts.get("output", 0)

@@ -12,6 +12,19 @@ from pydantic_core import from_json
 from gateway.errors import ProviderFailed
 from gateway.providers.scrub import complaint
 
+_CODES = {401: "AUTH_FAILED", 403: "AUTH_FAILED", 404: "MODEL_NOT_FOUND", 429: "RATE_LIMITED"}
+_MEANINGS = {
+    "REDIRECTED": ("redirected the request", "Redirects are not followed. Set the final URL."),
+    "AUTH_FAILED": ("rejected the credential", "Check the key, and that it may use this model."),
+    "OUT_OF_CREDIT": ("says that the account has no credit", "Check the account's billing."),
+    "MODEL_NOT_FOUND": ("has no such model or endpoint", "Check the model's name, the base URL and the protocol."),
+    "RATE_LIMITED": ("is limiting the rate of requests", "Ask again in {when}, or raise the limit there."),
+    "UNAVAILABLE": ("is failing or overloaded", "Ask again later, or check the provider's status."),
+    "REJECTED_REQUEST": (
+        "rejected the request",
+        "Check the protocol, and that the model takes tools. If it is small, set tuning.contextWindow.",
+    ),
+}
 #: Errors that arrive inside a stream have a type and no status: Anthropic's, OpenAI's and Bedrock's names for them.
 _STREAM_STATUS = {
     r"rate_?limit|throttling": 429,
@@ -45,35 +58,14 @@ def rejection(origin: str, status: int, headers: Mapping[str, str], body: bytes,
         text = "" if body.lstrip().startswith(b"<") else body.decode(errors="replace")
     wait_s, said = _retry_after(headers), complaint(text, secrets)
     retry = status in (408, 409, 429) or status >= 500
-    if 300 <= status < 400:
-        code, cause, hint = "REDIRECTED", "redirected the request", "Redirects are not followed. Set the final URL."
-    elif status in (401, 403):
-        code, cause, hint = "AUTH_FAILED", "rejected the credential", "Check the key, and that it may use this model."
-    elif status == 402 or b"insufficient_quota" in body:
-        code, cause, hint = "OUT_OF_CREDIT", "says that the account has no credit", "Check the account's billing."
-        retry = False
-    elif status == 404:
-        code, cause, hint = (
-            "MODEL_NOT_FOUND",
-            "has no such model or endpoint",
-            "Check the model's name, the base URL and the protocol.",
-        )
-    elif status == 429:
-        when = f"{math.ceil(wait_s)} s" if wait_s and wait_s > 1 else "a minute"
-        code, cause, hint = (
-            "RATE_LIMITED",
-            "is limiting the rate of requests",
-            f"Ask again in {when}, or raise the limit there.",
-        )
-    elif retry:
-        code, cause, hint = (
-            "UNAVAILABLE",
-            "is failing or overloaded",
-            "Ask again later, or check the provider's status.",
-        )
+    if status == 402 or re.search(rb"insufficient_quota|credit balance is too low", body):
+        code, retry = "OUT_OF_CREDIT", False
+    elif 300 <= status < 400:
+        code = "REDIRECTED"
     else:
-        hint = "Check the protocol. For a small model, set tuning.contextWindow or tuning.maxOutputTokens."
-        code, cause = "REJECTED_REQUEST", "rejected the request"
+        code = _CODES.get(status) or ("UNAVAILABLE" if retry else "REJECTED_REQUEST")
+    cause, hint = _MEANINGS[code]
+    hint = hint.format(when=f"{math.ceil(wait_s)} s" if wait_s and wait_s > 1 else "a minute")
     retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retry)
     message = f"The provider at {origin} {cause} (HTTP {status})."
     return Failure(f"PROVIDER_{code}", message, hint, upstream=status, said=said, retries=3 * retry, wait_s=wait_s)

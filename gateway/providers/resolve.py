@@ -179,7 +179,7 @@ def _parsed(model: type[M], text: str, name: str) -> M:
 
 def _needed(value: str, name: str) -> str:
     if not value:
-        raise _invalid(f"The provider has no {name}.", "Set it; docs/providers.md lists what each type needs.")
+        raise _invalid(f"The provider has no {name}.", "Set it: docs/providers.md has an example of each type.")
     return value
 
 

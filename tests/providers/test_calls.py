@@ -41,6 +41,8 @@ async def failure_of(proxy, protocol="messages"):
         (Fail(403), "AUTH_FAILED", 1),
         (Fail(404), "MODEL_NOT_FOUND", 1),
         (Fail(400), "REJECTED_REQUEST", 1),
+        (Fail(400, "max_completion_tokens is too large"), "REJECTED_REQUEST", 1),
+        (Fail(400, "Your credit balance is too low to access the API."), "OUT_OF_CREDIT", 1),
         (Fail(402), "OUT_OF_CREDIT", 1),
         (Fail(429, code="insufficient_quota"), "OUT_OF_CREDIT", 1),
         (Fail(429), "RATE_LIMITED", 4),
@@ -55,7 +57,7 @@ async def failure_of(proxy, protocol="messages"):
 )
 async def test_a_failure_is_named_and_retried_only_if_that_can_help(make_proxy, model, events, step, code, attempts):
     model.script = [step] * 9
-    error = await failure_of(make_proxy())
+    error = await failure_of(make_proxy("chat_completions"), "chat_completions")
     assert (error.code, model.url in error.message) == (f"PROVIDER_{code}", True)
     assert len(model.requests) == len(events.of("model_request")) == len(events.of("model_retry")) + 1 == attempts
     assert events.of("model_response") == []
@@ -187,6 +189,12 @@ async def test_ollamas_dialect(make_proxy, model, events):
     assert [call["args"] for call in events.of("model_response")[0]["toolCalls"]] == [{"sql": "a"}, {"sql": "b"}]
     assert (events.of("thought"), b"Hm." in second.raw) == ([{"thought": "Hm."}], False)
     assert ("authorization" in first.headers, "max_tokens" in first.body) == (False, True)
+
+
+async def test_a_reply_that_fills_the_output_limit_is_partial_whatever_the_server_says(make_proxy, model):
+    model.script = [Say("It was caused")]
+    await ask(proxy := make_proxy(provider=provider_at(model, "responses", OPENAI_MAX_OUTPUT_TOKENS="3")), "responses")
+    assert proxy.partial == "output_budget"
 
 
 async def test_deepseeks_dialect(make_proxy, model, events):

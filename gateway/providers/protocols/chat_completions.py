@@ -12,7 +12,11 @@ from gateway.providers.turn import Ask, Part, Stop, Turn, refusal
 PATH = "/chat/completions"
 REFUSED = frozenset({"web_search_options", "image_url", "file", "functions"})
 # Unlike Responses, this API stores nothing unless asked to, so a server that does not know `store` needs no telling.
-OPTIONAL = {"store": r"\bstore\b", "stream_options": r"stream_options", "max_tokens": r"max_completion_tokens"}
+OPTIONAL = {
+    "store": r"\bstore\b",
+    "stream_options": r"stream_options",
+    "max_tokens": r"(use|unknown|unrecognized).{0,40}max_completion_tokens",
+}
 
 #: OpenAI's reasoning models refuse `max_tokens`, which is the only name that Ollama and DeepSeek know.
 _REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
