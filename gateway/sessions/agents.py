@@ -70,6 +70,11 @@ class Agents:
         self._kept[tenant, session] = _Kept(agent, run, time.monotonic())
         self.tidy()
 
+    def forget(self, tenant: str) -> None:
+        for owner, session in list(self._kept):
+            if owner == tenant:
+                self.reclaim(tenant, session, None)
+
     def tidy(self) -> None:
         """Destroy those idle too long, and those that a tenant holds beyond one for each run it may have."""
         held: Counter[str] = Counter()
