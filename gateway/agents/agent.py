@@ -205,7 +205,8 @@ class Agent:
             return Unavailable("SANDBOX_OUT_OF_MEMORY", message, "Raise sandbox.agent.memory_mb in the policy.")
         ended = f"The {self.runtime} sandbox ended with exit code {fate.exit_code}"
         if self._warm:
-            return Unavailable("AGENT_FAILED", f"{ended}.", "Ask again. If that fails too, start a new session.")
+            hint = "`smp trajectory` has its last words. Ask again, in a new session if that fails too."
+            return Unavailable("AGENT_FAILED", f"{ended}.", hint)
         # Until it is warm it has been given nothing, so its words are safe to show.
         lines = [line for line in fate.stderr.splitlines() if not line.startswith((" ", "Traceback"))]
         words = "".join(filter(str.isprintable, " ".join(lines)))[-500:]
