@@ -3,7 +3,7 @@
 ARG ROOT
 FROM ${ROOT}
 COPY app /app
-ENV PATH=/usr/bin PYTHONPATH=/app:/app/packages LANG=C.UTF-8 HOME=/tmp \
+ENV PATH=/app/bin:/usr/bin PYTHONPATH=/app:/app/packages LANG=C.UTF-8 HOME=/tmp \
     SSL_CERT_FILE=/app/packages/certifi/cacert.pem \
     SMARTPERFETTO_BACKEND_DATA_DIR=/data SMARTPERFETTO_BACKEND_HOST=0.0.0.0 SMARTPERFETTO_POLICY=production
 RUN ["python3", "-m", "compileall", "-q", "/app/gateway"]
@@ -12,6 +12,6 @@ RUN ["python3", "-c", "import os; os.mkdir('/data', 0o700); os.chown('/data', 10
 USER 10001:10001
 EXPOSE 3000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-    CMD ["python3", "-I", "-S", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', int(__import__('os').getenv('SMARTPERFETTO_BACKEND_PORT', 3000))); c.request('GET', '/ready'); assert c.getresponse().status == 200"]
-ENTRYPOINT ["python3", "-c", "from gateway.cli.main import main; main()"]
+    CMD ["python3", "-I", "-S", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.getenv('SMARTPERFETTO_BACKEND_PORT', 3000))); c.request('GET', '/ready'); assert c.getresponse().status == 200"]
+ENTRYPOINT ["smp"]
 CMD ["serve"]

@@ -48,11 +48,13 @@ async def _build(kinds: list[str], accept_terms: bool) -> None:
     choice = "docker" if "gateway" in kinds else settings.sandbox
     async with open_backend(load_policy(settings.policy), choice, say, settings.environ) as backend:
         builds = [backend.build(kind, accept_terms=accept_terms) for kind in wanted]
+        tags = [Recipe.read(settings.environ, kind).tag for kind in wanted]
         if "gateway" in kinds:
             from gateway.sandbox.gateway_image import TAG, build_gateway
 
+            tags.append(TAG)
             builds.append(Cache(settings.environ, say).in_background(build_gateway))
         await asyncio.gather(*builds)
     say(f"Ready for {backend.name}: {', '.join(kinds)}")
     if backend.name == "docker":
-        print(*(Recipe.read(settings.environ, kind).tag for kind in wanted), *[TAG] * ("gateway" in kinds), sep="\n")
+        print(*tags, sep="\n")

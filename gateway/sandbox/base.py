@@ -10,6 +10,8 @@ Kind = Literal["engine"] | Runtime
 
 #: How long `fate` waits for a sandbox that has not ended. Its exit code is then None.
 FATE_WAIT_S = 3
+#: The exit code of a sandbox that reached its `lifetime_s`.
+TIME_IS_UP = 124
 
 
 @dataclass(frozen=True)

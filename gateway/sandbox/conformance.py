@@ -19,17 +19,16 @@ from typing import TYPE_CHECKING
 
 from gateway.errors import Unavailable
 from gateway.policy import Policy, Resources
-from gateway.sandbox.base import Backend, Kind, Sandbox
+from gateway.sandbox.base import TIME_IS_UP, Backend, Kind, Sandbox
 from gateway.sandbox.recipe import SOURCES, resources
 
 if TYPE_CHECKING:
     from gateway.sandbox.cluster import Exec
 
 #: Small, so that the probe reaches each limit quickly. Only these numbers differ from a real sandbox's.
-SMALL = Resources(memory_mb=128, processes=32, scratch_mb=4, cpus=1, lifetime_s=120, warm=0)
+SMALL = Resources(memory_mb=192, processes=128, scratch_mb=4, cpus=1, lifetime_s=120, warm=0)
 BRIEF = SMALL.model_copy(update={"lifetime_s": 2})
 ANSWER_S = 60
-TIME_IS_UP = 124
 
 Attempt = tuple[str | float, ...]
 

@@ -103,7 +103,7 @@ def _pack(context: IO[bytes], files: dict[str, bytes], app: Path | None) -> None
     with tarfile.open(fileobj=context, mode="w") as archive:
         for name, content in files.items():
             entry = tarfile.TarInfo(name)
-            entry.size = len(content)
+            entry.size, entry.mode = len(content), 0o755 if content.startswith(b"#!") else 0o644
             archive.addfile(entry, io.BytesIO(content))
         if app:
             archive.add(app, "app")

@@ -13,6 +13,7 @@ from gateway.sandbox.recipe import ASSEMBLY, digest, read_files
 from gateway.typed_files import read_toml
 
 TAG = f"smartperfetto/gateway:{__version__}"
+SMP = b"#!/usr/bin/python3\nfrom gateway.cli.main import main\nmain()\n"
 FOLDERS = ("gateway", "examples", "policies", "runtimes", "sandbox_images")
 
 
@@ -38,6 +39,11 @@ def build_gateway(cache: Cache) -> None:
             if not has_image(api, root):
                 build_root(api, root, cache.get(f"gateway-downloads-{arch}-{pinned}", fill), cache)
             files = {f"app/{path}": content for name in FOLDERS for path, content in read_files(BUNDLED / name).items()}
-            build(api, TAG, {"ROOT": root}, files | {"Dockerfile": (BUNDLED / "deploy/Dockerfile").read_bytes()})
+            build(
+                api,
+                TAG,
+                {"ROOT": root},
+                files | {"app/bin/smp": SMP, "Dockerfile": (BUNDLED / "deploy/Dockerfile").read_bytes()},
+            )
 
     asking_engine(work)

@@ -31,6 +31,11 @@ def test_a_control_that_fails_fails_the_command_and_the_key_is_not_shown(tmp_pat
     assert KEY not in text.output + data.output
 
 
+def test_images_build_prints_the_tags(tmp_path):
+    done = CliRunner().invoke(app, ["images", "build", "engine"], env=environment(tmp_path))
+    assert done.exit_code == 0 and done.stdout.startswith("smartperfetto/engine:")
+
+
 def test_an_unknown_image_is_refused(tmp_path):
     done = smp("images", "build", "debian", env=environment(tmp_path))
     assert done.returncode == 2 and "There is no image 'debian'" in done.stderr

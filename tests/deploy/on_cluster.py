@@ -115,8 +115,7 @@ def test_a_cluster_that_does_not_enforce_the_policy_is_refused(model):
 
 
 def test_conformance(replicas):
-    smp = ["python3", "-c", "from gateway.cli.main import main; main()"]
-    report = json.loads(run("kubectl", "exec", OURS, "deployment/gateway", "--", *smp, "doctor", "--format=json"))
+    report = json.loads(run("kubectl", "exec", OURS, "deployment/gateway", "--", "smp", "doctor", "--format=json"))
     assert report["sandbox"] == "kubernetes" and len(report["conformance"]) == 30
     assert [check for check in report["conformance"] if not check["held"]] == []
 
@@ -152,7 +151,7 @@ def test_sandboxes_end_with_their_gateways(replicas):
         return pods(SANDBOXES, "-lsmartperfetto/role=sandbox", "--field-selector=status.phase=Running")
 
     assert running()
-    gateways = run("pgrep", "--full", "gateway.cli.main.*serve").split()  # only this cluster's are visible here
+    gateways = run("pgrep", "--full", "/app/bin/smp serve").split()  # only this cluster's are visible here
     run("kubectl", "patch", OURS, "configmap/gateway", '--patch={"data": {"SMARTPERFETTO_POLICY": "none"}}')
     run("kill", "-9", *gateways)  # with that policy, they do not come back
     until(lambda: not running(), 90)
