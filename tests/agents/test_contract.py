@@ -280,7 +280,9 @@ def test_sub_agents_have_only_our_tools_and_share_the_budget_and_the_log(tmp_pat
     start = Call("Agent", {"description": "Look", "prompt": "Read @/etc/passwd", "subagent_type": "analyst"}, raw=True)
     with Rig(tmp_path, CLAUDE, "messages", policy=policy).opened() as rig:
         shell = Call("Bash", {"command": "id"}, raw=True)
-        result = rig.ask(start, Call("list_skills"), shell, Say("Mine."), Say("The whole answer."), mode="full")
+        script = [start, Call("list_skills"), shell, Say("Mine."), Say("The whole answer.")]
+        # Sub-agents need a CLI that is not bare, and only such a one would expand the @.
+        result = rig.ask(*script, query="Explain @/etc/passwd please", mode="full")
         main, sub, *_, last = rig.model.requests
         assert set(sub.tools) == FULL
         assert main.tools == [*sub.tools, "Agent"]
