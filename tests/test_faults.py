@@ -4,32 +4,35 @@ Two clients upload and analyse while the gateway, sandboxes, the Docker engine a
 The gateway is spared in the second half, so that a leak in it would show.
 """
 
+import asyncio
 import os
 import random
 import shutil
-import signal
 import subprocess
 import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
 from gateway.client import AGENT, Client, Run
 from gateway.errors import GatewayError
+from gateway.policy import load_policy
+from gateway.sandbox.backends import open_backend
 from gateway.sandbox.recipe import Recipe
 from gateway.sessions.projections import TERMINAL
-from tests.harness import EXAMPLE, KEY, environment, serving, smp, until
+from tests.harness import EXAMPLE, KEY, environment, serving, until
 from tests.scripted_model import Call, Cut, Fail, Say, ScriptedModel, Silence
 
 ANALYSES = int(os.environ.get("FAULT_ANALYSES", "16"))
 SEED = int(os.environ.get("FAULT_SEED", "1"))
 POLICY = "deadlines.response_s = 2\nsandbox.idle_s = 1\nsandbox.agent.warm = 1\nsandbox.engine.warm = 1"
 WARM = 2
+KINDS = ("engine", "pi-agent-core")
 
 
 class Engine:
@@ -37,15 +40,25 @@ class Engine:
 
     def __init__(self, folder):
         self.folder, self.host = folder, f"unix://{folder}/docker.sock"
+        (folder / "containerd.toml").write_text('version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]')
+        places = [f"--{flag}={folder / flag}" for flag in ("root", "state", "address")]
+        self.containerd = self.spawn("containerd", f"--config={folder}/containerd.toml", *places)
+        until((folder / "address").exists)
         self.start()
+
+    def spawn(self, *command):
+        with (self.folder / "log").open("a") as log:
+            return subprocess.Popen(command, stdout=log, stderr=log)
 
     def start(self):
         places = [f"--{flag}={self.folder / flag}" for flag in ("data-root", "exec-root", "pidfile")]
         apart = ["--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false", "--cgroup-parent=faults"]
         (self.folder / "pidfile").unlink(missing_ok=True)
-        with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(["dockerd", f"--host={self.host}", *places, *apart], stdout=log, stderr=log)
-        until(lambda: self.cli("version", check=False), 90)
+        self.process = self.spawn(
+            "dockerd", f"--host={self.host}", f"--containerd={self.folder}/address", *places, *apart
+        )
+        until(lambda: self.cli("version", check=False) or self.process.poll(), 120)
+        assert self.process.poll() is None, (self.folder / "log").read_text()[-2000:]
 
     def cli(self, *arguments, check=True, **options):
         done = subprocess.run(
@@ -59,14 +72,19 @@ class Engine:
         self.start()
 
     def stop(self):
-        containerd = int((self.folder / "exec-root/containerd/containerd.pid").read_text())
-        self.process.terminate()
-        self.process.wait()
-        with suppress(ProcessLookupError):  # it outlives the engine that started it, if that one was killed
-            os.kill(containerd, signal.SIGKILL)
-        subprocess.run(
-            ["umount", *(self.folder / "exec-root/netns").glob("*"), self.folder / "data-root"], capture_output=True
-        )
+        for process in (self.process, self.containerd):
+            process.terminate()
+            process.wait()
+        mounts = [line.split()[1] for line in Path("/proc/mounts").read_text().splitlines()]
+        for mount in reversed(mounts):
+            if Path(mount).is_relative_to(self.folder):
+                subprocess.run(["umount", mount], check=True)
+
+
+async def build_images():
+    async with open_backend(load_policy(), "docker", print) as backend:
+        for kind in KINDS:
+            await backend.build(kind)
 
 
 @contextmanager
@@ -75,7 +93,7 @@ def own_engine():
     folder = Path(tempfile.mkdtemp())  # short, for the sake of its sockets' paths
     engine = Engine(folder)
     try:
-        tags = [Recipe.read(os.environ, kind).tag for kind in ("engine", "pi-agent-core")]
+        tags = [Recipe.read(os.environ, kind).tag for kind in KINDS]
         with subprocess.Popen(["docker", "save", *tags], stdout=subprocess.PIPE) as images:
             engine.cli("load", stdin=images.stdout)
         yield engine
@@ -94,8 +112,7 @@ def footprint(pid):
 def test_nothing_is_lost_or_left(tmp_path):
     dice, seen, outcomes, struck = random.Random(SEED), {}, Counter(), Counter()
     lock, broken = threading.Lock(), []
-    for kind in ("engine", "pi-agent-core"):
-        assert smp("images", "build", kind, env=environment(tmp_path)).returncode == 0
+    asyncio.run(build_images())
 
     def step(request):
         if broken:
