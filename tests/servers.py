@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -76,7 +76,7 @@ def new_database():
 
 @pytest.fixture(scope="session")
 def new_bucket():
-    """Gives a function that returns the settings for an empty S3 bucket, which SeaweedFS makes on its first write."""
+    """Gives a function that returns the settings for an empty part of a bucket. A second bucket would take 15 s."""
     import obstore.store
 
     parts = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
@@ -84,25 +84,22 @@ def new_bucket():
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
     access, secret = S3_KEY.values()
 
+    bucket = obstore.store.S3Store(
+        "tests",
+        endpoint=endpoint,
+        access_key_id=access,
+        secret_access_key=secret,
+        client_options={"allow_http": True},
+        retry_config={"max_retries": 0},
+    )
+
     def create():
-        name = "test-" + secrets.token_hex(6)
-        bucket = obstore.store.S3Store(
-            name,
-            endpoint=endpoint,
-            access_key_id=access,
-            secret_access_key=secret,
-            client_options={"allow_http": True},
-            retry_config={"max_retries": 0},
-        )
-        bucket.put("first", bytes(10))
-        bucket.delete("first")
-        return S3_KEY | {"SMARTPERFETTO_S3_ENDPOINT": endpoint, "SMARTPERFETTO_S3_BUCKET": name}
+        place = f"tests/{secrets.token_hex(6)}"
+        return S3_KEY | {"SMARTPERFETTO_S3_ENDPOINT": endpoint, "SMARTPERFETTO_S3_BUCKET": place}
 
     def ready():
-        try:
-            return create()
-        except obstore.exceptions.BaseError:
-            return False
+        with suppress(obstore.exceptions.BaseError):
+            return bucket.put("ready", bytes(10))  # the first write makes the bucket
 
     with tempfile.TemporaryDirectory(prefix="s3-") as folder:
         identity = {"name": access, "credentials": [{"accessKey": access, "secretKey": secret}], "actions": ["Admin"]}

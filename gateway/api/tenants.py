@@ -57,6 +57,7 @@ async def delete_tenant(tenant_id: str, service: Gateway, _: Operator) -> Json:
         message = "The default tenant holds the operator's keys and audit trail."
         raise Conflict("TENANT_NOT_DELETABLE", message, "Delete its traces and sessions instead.")
     await asyncio.to_thread(service.store.delete_tenant, tenant_id)
+    service.agents.forget(tenant_id)
     await service.engines.release(lambda place: place.tenant == tenant_id)
     return {"success": True}
 

@@ -79,8 +79,10 @@ class Bucket:
             "secret_access_key": settings.s3_secret_access_key,
             "expires_at": None,
         }
+        bucket, _, prefix = str(settings.s3_bucket).removeprefix("s3://").strip("/").partition("/")
         self._bucket = obstore.store.S3Store(
-            settings.s3_bucket,
+            bucket,
+            prefix=prefix or None,
             region=settings.s3_region,
             endpoint=(settings.s3_endpoint or f"https://s3.{settings.s3_region}.amazonaws.com").rstrip("/"),
             credential_provider=lambda: key,

@@ -242,7 +242,7 @@ def test_another_tenants_id_looks_exactly_like_a_missing_one(gateway, operations
 
 def test_schemathesis_finds_no_server_error(gateway, document, operations, ours):
     """Half the requests name things that exist, to get past the look-up and into the route."""
-    (team, ids), faults = ours, {}
+    (team, ids), faults = ours, set()
     schema = schemathesis.openapi.from_dict(document)
 
     def real(operation, value, name=""):
@@ -267,7 +267,8 @@ def test_schemathesis_finds_no_server_error(gateway, document, operations, ours)
             reply = case.call(base_url=gateway.url, headers={"Authorization": f"Bearer {key}"})
             assert reply.status_code != 401
             if reply.status_code >= 500:
-                faults[str(operation)] = reply.text, case.path_parameters, case.query, case.body
+                faults.add(str(operation))
+                print(operation, reply.text, ascii((case.path_parameters, case.query, case.body)), flush=True)
 
         attempt(operation, key)
     assert not faults

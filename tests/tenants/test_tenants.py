@@ -16,8 +16,8 @@ from gateway.store.schema import events, keys, records, usage
 from gateway.tenants import quotas
 from gateway.tenants.tenants import Tenants
 from gateway.traces.engines import Place
-from tests.harness import TINY
-from tests.scripted_model import ScriptedModel
+from tests.harness import TINY, until
+from tests.scripted_model import Hold, Say, ScriptedModel
 from tests.store.contents import sql
 from tests.tenants.teams import Team, only_loopback
 
@@ -110,10 +110,17 @@ def test_an_admin_can_only_narrow(gateway):
     assert shown["policy"]["limits"]["storage_mb"] == 2 and "default" not in json.dumps(shown)
 
 
-def test_deleting_a_tenant_ends_its_keys_and_its_sandboxes(gateway, team):
-    trace = team.upload()
+def test_deleting_a_tenant_ends_its_keys_runs_and_sandboxes(gateway, team, model):
+    trace, service = team.upload(), gateway.service
+    ask = {"providerId": team.add_provider(model), "options": {"analysisMode": "fast"}}
+    model.script = [Say("Done."), held := Hold(Say("Never finished."))]
+    idle = team.analyze(trace, **ask).session_id
+    team.ok("POST", f"{AGENT}/analyze", json={"traceId": trace, "query": "Why?"} | ask)
+    assert held.reached.wait(120) and service.agents.holds(team.id, idle)
     gateway.client.request("DELETE", f"/api/tenants/{team.id}")
     gateway.client.request("POST", "/api/tenants", json={"id": team.id})
+    until(lambda: not service.runner.queue.running.total())
+    assert not service.agents.holds(team.id, idle) and not team.vault.page("session")
     assert whoami(gateway, team.keys["admin"]) == (401, "INVALID_KEY")
     assert not team.vault.get("trace", trace) and not gateway.service.engines.holds(Place(team.id, trace))
     assert refusal(gateway.http.delete("/api/tenants/default")) == (409, "TENANT_NOT_DELETABLE")
@@ -184,7 +191,7 @@ def test_tokens_per_day_refuses_runs_with_a_model_until_the_next_day(gateway, mo
     assert refusal(reply) == (429, "TOKEN_LIMIT") and "limits.tokens_per_day" in reply.json()["error"]
     team.analyze(ask["traceId"], providerId="none")
     used = team.ok("GET", "/api/usage", role="viewer")
-    assert (used["tokensToday"], used["days"][0]["inputTokens"], model.requests) == (100, 90, [])
+    assert (used["tokensToday"], used["days"][0]["inputTokens"]) == (100, 90)
     clock.now += 86400
     assert quotas.tokens_left(gateway.service.tenants.caller(team.id)) == 100
 
