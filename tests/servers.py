@@ -76,7 +76,7 @@ def new_database():
 
 @pytest.fixture(scope="session")
 def new_bucket():
-    """Gives a function that returns the settings for an empty part of a bucket. A second bucket would take 15 s."""
+    """Gives a function that returns the settings for an empty part of a bucket."""
     import obstore.store
 
     parts = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
@@ -117,12 +117,14 @@ def new_bucket():
             "master.raftHashicorp": "true",
             "master.electionTimeout": "200ms",
             "master.heartbeatInterval": "100ms",
-            "master.volumeSizeLimitMB": 64,
-            "volume.max": 2000,
+            "master.volumeSizeLimitMB": 2000,
+            "volume.max": 20,
             "volume.minFreeSpace": 0,
         }
         command = [program("weed"), f"-logdir={folder}", "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
-        with running(command, folder, ready, signal.SIGKILL, env={"HOME": folder, "TMPDIR": folder}):
+        # In its first 15 s it makes one volume and then waits, so one volume has to be enough.
+        env = {"HOME": folder, "TMPDIR": folder, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        with running(command, folder, ready, signal.SIGKILL, env=env):
             yield create
     for part in "s3", "master", "volume", "filer":  # it puts these in /tmp, whatever it is told
         Path(f"/tmp/seaweedfs-{part}-grpc-{ports[part + '.port.grpc']}.sock").unlink(missing_ok=True)
