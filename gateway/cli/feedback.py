@@ -75,5 +75,8 @@ def _interview(review: dict[str, Any], chosen: str, answers: list[str] | None) -
     questions = {each["candidateId"]: each["userQuestions"] for each in review["candidates"]}
     if len(questions) > 1:
         chosen = typer.prompt("Candidate", default=chosen, err=True)
-    answers = answers or [typer.prompt(plain(question), default="", err=True) for question in questions.get(chosen, ())]
+    answers = answers or [
+        typer.prompt(plain(question), default="", show_default=False, err=True)
+        for question in questions.get(chosen, ())
+    ]
     return chosen, answers, typer.confirm("Is all of this free of private data?", err=True)

@@ -53,7 +53,7 @@ def add(
     profile = {"name": name or type, "type": type} | _changes(model, url, fields, secrets)
     with connect() as client:
         first = not client.request("GET", f"{ROUTE}/effective")["aiEngine"]["configured"]
-        provider = client.request("POST", ROUTE, json=profile)["provider"]
+        provider = _save(client, "POST", ROUTE, profile)
         if first:
             provider = client.request("POST", f"{ROUTE}/{provider['id']}/activate")["provider"]
     emit(format, provider, lambda: print(provider["id"]))
@@ -78,7 +78,7 @@ def edit(
         known = _find(client, which)
         if url:  # A runtime's own URL would otherwise still win.
             changes["connection"] = {"claudeBaseUrl": None, "openaiBaseUrl": None} | changes["connection"]
-        provider = client.request("PATCH", f"{ROUTE}/{known['id']}", json=changes)["provider"]
+        provider = _save(client, "PATCH", f"{ROUTE}/{known['id']}", changes)
     emit(format, provider, lambda: _print([provider]))
 
 
@@ -143,6 +143,16 @@ def templates(format: Format = "text") -> None:
         found = client.request("GET", f"{ROUTE}/templates")["templates"]
     rows = [[t["type"], t.get("runtime"), t["url"], t["models"]["primary"], " ".join(t["fields"])] for t in found]
     emit(format, found, lambda: print_table(["type", "runtime", "url", "model", "fields"], rows))
+
+
+def _save(client: "Client", method: str, path: str, fields: Json) -> Json:
+    try:
+        provider: Json = client.request(method, path, json=fields)["provider"]
+    except GatewayError as error:  # The gateway names fields, and not this command's options.
+        if error.code in ("INVALID_PROVIDER", "PROVIDER_KEY_REQUIRED"):
+            error.hint += "\nThe options are --model, --url, --secret FIELD and --set FIELD=VALUE."
+        raise
+    return provider
 
 
 def _print(providers: list[Json]) -> None:
