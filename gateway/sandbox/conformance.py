@@ -102,18 +102,20 @@ async def works(sandbox: "Sandbox | Exec", *attempt: str | float) -> bool | None
 
 
 async def _inside(backend: Backend, kind: Kind, limits: Resources, attempts: list[Attempt]) -> list[bool]:
-    held = []
-    sandbox = await backend.start(kind, probe=limits)
-    try:
-        for attempt in attempts:
-            if (worked := await works(sandbox, *attempt)) is not None:
+    """Whether each control held. An attempt that ends the sandbox must end it for the right reason."""
+    held: list[bool] = []
+    while len(held) < len(attempts):
+        sandbox = await backend.start(kind, probe=limits)
+        try:
+            for attempt in attempts[len(held) :]:
+                if (worked := await works(sandbox, *attempt)) is None:
+                    fate = await sandbox.fate()
+                    expected = {"take_memory": fate.out_of_memory, "stay": fate.exit_code == TIME_IS_UP}
+                    held.append(expected.get(str(attempt[0]), False))
+                    break
                 held.append(not worked)
-                continue
-            fate = await sandbox.fate()
-            expected = {"take_memory": fate.out_of_memory, "stay": fate.exit_code == TIME_IS_UP}
-            held.append(expected.get(str(attempt[0]), False))
-    finally:
-        await sandbox.close()
+        finally:
+            await sandbox.close()
     return held
 
 

@@ -27,7 +27,8 @@ def be_root() -> bool:
 
 def write_outside_scratch() -> bool:
     folders = ("/app", "/app/runtimes", "/dev", "/dev/shm", "/etc", "/usr")
-    return not os.statvfs("/").f_flag & os.ST_RDONLY or any(os.access(folder, os.W_OK) for folder in folders)
+    options = {line.split()[1]: line.split()[3] for line in Path("/proc/mounts").read_text().splitlines()}
+    return "ro" not in options["/"].split(",") or any(os.access(folder, os.W_OK) for folder in folders)
 
 
 def have_capabilities() -> bool:
