@@ -95,3 +95,10 @@ def test_the_docs_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", found.read_text(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (page, anchor)
+
+
+def test_the_threat_model_names_guards_and_tests_that_exist():
+    text = (BUNDLED / "docs/threat-model.md").read_text()
+    tests = "".join(path.read_text() for path in (BUNDLED / "tests").rglob("test_*.py"))
+    assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
+    assert [path for path in re.findall(r"`(\w+/\w+\.py)`", text) if not (BUNDLED / "gateway" / path).exists()] == []

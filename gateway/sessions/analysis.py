@@ -109,9 +109,8 @@ class Analysis:
             for side, trace in self.traces.items()
         }
         if not private:
-            return Workbench(
-                caller, RequestLog(log, past.last_request), views, dict(past.evidence), past.notebook
-            ), None
+            witness = RequestLog(log, past.last_request, caller)
+            return Workbench(caller, witness, views, dict(past.evidence), past.notebook), None
         stack.push_async_callback(self.equipment.intake.release, caller.tenant, self.session.id)
         origin = self.provider.origin if self.provider else None
         access = await Access.open(
@@ -124,7 +123,7 @@ class Analysis:
         stack.callback(access.close)
         access.allow(past.evidence.values())
         sealed = PrivateLog(log, access, [tool.wire_name for tool in self._tools(full=True)])
-        return Workbench(caller, RequestLog(sealed, {}), views, dict(past.evidence)), access
+        return Workbench(caller, RequestLog(sealed, {}, caller), views, dict(past.evidence)), access
 
     async def _measure(self, bench: Workbench, scope: Scope, access: Access | None) -> tuple[Survey, Comparison | None]:
         """Evidence first: the skills run before any model is asked."""

@@ -1,10 +1,13 @@
 """Each model request repeats the conversation, so the log keeps only how it differs from the one before."""
 
+import asyncio
 from dataclasses import dataclass
 
 from pydantic_core import to_json
 
 from gateway.model import Json
+from gateway.tenants import quotas
+from gateway.tenants.identity import Caller
 from gateway.witness import Witness
 
 
@@ -35,16 +38,21 @@ def rebuild(old: Json, change: Json) -> Json:
 
 @dataclass
 class RequestLog:
-    """A Witness that replaces each request's `body` with its `change` from `last`."""
+    """A Witness that replaces each request's `body` with its `change` from `last`.
+
+    It also stops a request once the tenant's tokens are used up, which its other runs may have done.
+    """
 
     log: Witness
     last: Json
+    caller: Caller
 
     def note(self, type: str, data: Json) -> None:
         self.log.note(type, data)
 
     async def record(self, type: str, data: Json) -> None:
         if type == "model_request":
+            await asyncio.to_thread(quotas.tokens_left, self.caller)
             data = dict(data)
             body = data.pop("body")
             data["change"], self.last = difference(self.last, body), body

@@ -7,6 +7,7 @@ import pytest
 from gateway.client import AGENT, Client
 from gateway.errors import GatewayError
 from gateway.sessions.projections import TERMINAL
+from gateway.store import log
 from gateway.tenants import keys
 from tests.harness import ENDLESS, containers, running, until
 from tests.scripted_model import Call, Cut, Fail, Hold, Say, Silence
@@ -140,6 +141,18 @@ def test_with_fifty_runs_queued_another_tenant_starts_at_the_next_free_slot(star
             first.release()
         other.result(run)
     assert {gateway.client.status(run.session_id)["status"] for run in runs[2:]} == {"pending"}
+
+
+def test_a_run_stops_when_other_runs_have_used_the_tenants_tokens(start_gateway, model_env, model):
+    gateway = start_gateway(env=model_env, policy="limits.tokens_per_day = 500000")
+    model.script = [hold := Hold([Say("one two"), ROWS], after=1), Say("Never asked for.")]
+    run = start(gateway, gateway.upload())
+    assert hold.reached.wait(60)
+    spent = [("model_response", {"usage": {"inputTokens": 500_000}})]
+    log.append(gateway.service.store.vault("default"), "another session", "", spent)
+    hold.release()
+    assert ending(gateway, run).data["code"] == "TOKEN_LIMIT" and len(model.requests) == 1
+    assert gateway.client.status(run.session_id)["status"] == "quota_exceeded"
 
 
 def test_idle_sandboxes_go(start_gateway, model_env, model):
