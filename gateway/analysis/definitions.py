@@ -1,13 +1,15 @@
 """The form of the files that define skills and strategies. docs/skills.md is their manual."""
 
+import math
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from gateway.analysis.evidence import Column, Language
 from gateway.model import Model
 
+MAX_PARAM_CHARS = 1000
 UNITS = ("ns", "us", "ms", "s", "B", "KB", "MB", "GB", "%", "Hz", "MHz", "mJ", "mW")
 #: The columns that the report needs to draw each kind of chart.
 CHARTS = {
@@ -62,6 +64,23 @@ class Param(Definition):
     type: Literal["text", "integer", "number"]
     description: str
     default: str | int | float | None = None
+
+    def typed(self, value: str | int | float) -> str | int | float:
+        """The value in this parameter's type; a number may come as text, as timestamps do. Raises ValueError."""
+        if self.type == "text":
+            if isinstance(value, str) and len(value) <= MAX_PARAM_CHARS and value.isprintable():
+                return value
+        elif math.isfinite(float(str(value))):
+            if self.type == "number":
+                return float(value)
+            if abs(int(value)) < 2**63 and (isinstance(value, str) or int(value) == value):
+                return int(value)
+        raise ValueError(f"not of type {self.type}")
+
+    @model_validator(mode="after")
+    def _typed_default(self) -> Self:
+        self.default = None if self.default is None else self.typed(self.default)
+        return self
 
 
 class Output(Definition):

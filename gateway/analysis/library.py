@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
+from gateway import __version__
 from gateway.analysis.definitions import CHARTS, Definition, Param, Rule, SkillFile, Strategy, Vocabulary
 from gateway.analysis.evidence import SEVERITIES
 from gateway.analysis.queries import Query, needed, read_queries
@@ -59,7 +60,7 @@ def load_library(extra: Sequence[Path] = ()) -> Library:
         for path in _files(folder / "skills" / "shared", ".yaml", ".yml"):
             more = _parse(Vocabulary, path, read_text(path))
             words = Vocabulary(phrases=words.phrases | more.phrases, gaps=words.gaps | more.gaps)
-        common = _hash(words.model_dump_json())
+        common = _hash(__version__, words.model_dump_json())
         for path in _files(folder / "skills", ".yaml", ".yml"):
             skills[path.stem] = _skill(path, shared, words, common)
         for path in _files(folder / "strategies", ".md"):
@@ -83,30 +84,48 @@ def _hash(*parts: str) -> str:
 
 
 def _refuse(path: Path, text: str, location: Location, problem: str) -> BadInput:
-    node: Any = yaml.compose(text, yaml.CSafeLoader)
+    node: Any = yaml.compose(text, yaml.CBaseLoader)
     line = 0
     for step in location:
         if isinstance(node, yaml.MappingNode):
             found = [(name, value) for name, value in node.value if name.value == step]
         else:
-            found = [(item, item) for i, item in enumerate(node.value if node else ()) if i == step]
+            items = node.value if isinstance(node, yaml.SequenceNode) else []
+            found = [(item, item) for number, item in enumerate(items) if number == step]
         if not found:
             break
         line, node = found[0][0].start_mark.line, found[0][1]
     return BadInput("INVALID_SKILL", f"{path}, line {line + 1}: {problem}.", "Correct it, then run `smp validate`.")
 
 
+def _plain(node: yaml.Node | None) -> Any:
+    """YAML with every scalar left as text, for the models to type: `no` stays a word, and it loads twice as fast."""
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item) for item in node.value]
+    if not isinstance(node, yaml.MappingNode):
+        return node.value if node else {}
+    mapping = {}
+    for name, value in node.value:
+        if not isinstance(name.value, str) or name.value in mapping:
+            raise yaml.MarkedYAMLError(problem="this key is repeated, or is not a word", problem_mark=name.start_mark)
+        mapping[name.value] = _plain(value)
+    return mapping
+
+
 def _parse(form: type[D], path: Path, text: str) -> D:
     try:
-        return form.model_validate(yaml.load(text, yaml.CSafeLoader), by_alias=False, by_name=True)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or getattr(error, "reason", "not YAML")
-        raise BadInput(
-            "INVALID_SKILL", f"{path}, line {mark.line + 1 if mark else 1}: {problem}.", "Correct the YAML there."
-        ) from None
+        return form.model_validate(_plain(yaml.compose(text, yaml.CBaseLoader)), by_alias=False, by_name=True)
     except ValidationError as error:
         raise _refuse(path, text, error.errors()[0]["loc"], problems(error)) from None
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or getattr(error, "reason", "an alias holds itself")
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise BadInput(
+            "INVALID_SKILL",
+            f"{place}: {problem}.",
+            "Correct the YAML; quote text that has `: ` or starts with `{` or `[`.",
+        ) from None
 
 
 def _strategy(path: Path, skills: dict[str, Skill]) -> Strategy:

@@ -2,12 +2,11 @@
 
 import hashlib
 import json
-import math
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gateway.analysis.definitions import Rule, Translated
+from gateway.analysis.definitions import MAX_PARAM_CHARS, Rule, Translated
 from gateway.analysis.evidence import (
     SEVERITIES,
     Column,
@@ -27,7 +26,6 @@ from gateway.analysis.wording import key, sentence
 from gateway.errors import BadInput, GatewayError
 from gateway.model import Model
 
-MAX_PARAM_CHARS = 1000
 _CONFIG = "buffers { size_kb: 131072 fill_policy: RING_BUFFER }\nduration_ms: 20000\n"
 _RECORD = (
     "adb shell perfetto --txt -c - -o /data/misc/perfetto-traces/trace.pftrace < config.txtpb"
@@ -61,8 +59,8 @@ def bind(skill: Skill, given: Params) -> Params:
         if value is None or value == "":
             continue
         try:
-            value = _typed(value, param.type)
-        except (ValueError, OverflowError):
+            value = param.typed(value)
+        except ValueError:
             limit = f" of at most {MAX_PARAM_CHARS} printable characters" if param.type == "text" else ""
             message = f"The parameter `{name}` takes a value of type {param.type}{limit}."
             raise BadInput("INVALID_SKILL_PARAMS", message, "Correct that value.") from None
@@ -72,19 +70,6 @@ def bind(skill: Skill, given: Params) -> Params:
     if isinstance(start, int) and isinstance(end, int) and start >= end:
         raise BadInput("INVALID_SKILL_PARAMS", "The time range ends before it starts.", "Make `end_ns` the larger.")
     return bound
-
-
-def _typed(value: str | int | float, kind: str) -> str | int | float:
-    if kind == "text":
-        if isinstance(value, str) and len(value) <= MAX_PARAM_CHARS and value.isprintable():
-            return value
-    elif kind == "number":
-        if math.isfinite(float(value)):
-            return float(value)
-    # Timestamps come as strings, since JSON numbers lose digits past 2**53.
-    elif abs(int(value)) < 2**63 and (isinstance(value, str) or int(value) == value):
-        return int(value)
-    raise ValueError(kind)
 
 
 class _Scratch:
@@ -135,7 +120,9 @@ async def run_skill(skill: Skill, params: Params, sql: Sql, language: Language =
         await _measure(skill, params, scratch, language, tables, result.gaps)
     except GatewayError as error:
         result.error = error.message.replace(scratch.prefix, "$")
-    await scratch.drop()
+    else:
+        # Not after a failure: the engine may be gone, and would load the whole trace again only to drop nothing.
+        await scratch.drop()
     result.evidence = list(tables.values())
     found = [finding for rule in skill.rules for finding in _findings(skill, rule, tables, language)]
     first = {finding.id: finding for finding in reversed(found)}

@@ -11,14 +11,18 @@ from gateway.model import Model
 
 Run = Callable[[str, Params], Awaitable[SkillResult]]
 
+MAX_NAMES_TRIED = 4
 GENERAL = "general"
 #: Asked nothing in particular of an Android trace, we still say if these scenes could not be measured.
 EXPECTED_ON_ANDROID = ("startup", "scrolling")
-_DOTTED_NAME = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)+(?::\w+)?", re.ASCII)
+_DOTTED_NAME = re.compile(r"\b[A-Za-z]\w*(?:\.[A-Za-z]\w*)+(?::\w+)?", re.ASCII)
+_PACKAGE = re.compile(r"(com|org|net|io|dev|app|cn|de|me|tv)(\.[a-z]\w*)+", re.ASCII)
+_INFO = SEVERITIES.index("info")
 _WHY = re.compile(
     r"\b(why|slow\w*|wrong|problems?|issues?|causes?|bottlenecks?|analy[sz]e|diagnose|summar\w+|overview)\b"
-    r"|为什么|为何|慢|问题|原因|瓶颈|分析|概[览况]",
-    re.IGNORECASE,
+    r"|\b(caused|makes|is there|was there|any|jank\w*|lag\w*|leak\w*|what happened)\b"
+    r"|为什么|为何|慢|卡|问题|原因|瓶颈|分析|概[览况]|有没有|是否|泄[漏露]",
+    re.IGNORECASE | re.ASCII,
 )
 
 
@@ -84,64 +88,74 @@ async def survey(library: Library, run: Run, question: str, scope: Scope, langua
     """`run` gives a skill's result in `language`. A skill that fails is listed in `errors`, and the rest go on."""
     overview = await run("overview", {})
     if is_empty(overview):
-        return _gather(Survey(confident=True, covered=True, empty=True), [overview], overview.findings, overview.gaps)
-
+        return _gather(Survey(confident=True, covered=True, empty=True), [overview], overview.findings)
     params: Params = scope.model_dump(by_alias=False, exclude_none=True)
-    identities = []
+    identities, unknown = [], []
     if package := scope.package or await _package_in(question, run):
-        params["package"] = package
         named = await run("processes", {"package": package})
         identities.append(_identity(package, named))
-        if identities[0].status == "not_found" and not named.error:
+        if not named.findings:
+            params["package"] = package
+        elif scope.package:
             answer = Survey(confident=True, covered=True, identities=identities)
-            return _gather(answer, [named, overview], named.findings + overview.findings, named.gaps)
+            return _gather(answer, [named, overview], named.findings + overview.findings)
+        else:
+            # A name in a question may be a library's, so the rest of the trace is still analysed.
+            unknown.append(named)
 
+    android = any(row["android"] for row in overview.rows("contents"))
     asked = route(library, question)
-    results: dict[str, list[SkillResult]] = {}
-    for scene in asked or sorted(library.strategies, key=lambda scene: scene == GENERAL):
-        # Where time goes in general is the answer only when no scene has a problem.
-        problems = (f.severity != "info" for each in results.values() for result in each for f in result.findings)
-        if scene == GENERAL and not asked and any(problems):
-            continue
-        results[scene] = [await run(skill, params) for skill in library.strategies[scene].skills]
+    results = await _run_scenes(library, run, params, asked, android)
     found = {scene: ranked([f for result in each for f in result.findings]) for scene, each in results.items()}
     # The sort is stable: among equals, the likelier scene stays first.
     scenes = sorted((scene for scene in asked or library.strategies if scene in found), key=lambda s: _worst(found[s]))
-    android = any(row["android"] for row in overview.rows("contents"))
-    shown = [
-        result
-        for scene in scenes
-        if asked or found[scene] or (android and scene in EXPECTED_ON_ANDROID)
-        for result in results[scene]
-    ]
+    answer = Survey(scene=scenes[0] if asked or found[scenes[0]] else GENERAL, identities=identities)
+    wants_diagnosis = not question.strip() or bool(_WHY.search(question))
+    answer.confident = len(asked) == 1 or (not asked and wants_diagnosis)
+    answer.errors = {result.skill_id: result.error for each in results.values() for result in each if result.error}
+    answer.covered = answer.confident and not answer.errors and (wants_diagnosis or not found.get(answer.scene))
+
+    scenes += [scene for scene in found if scene not in scenes]
     findings = [finding for scene in scenes for finding in found[scene]]
-    if not asked:
-        findings.sort(key=lambda finding: finding.severity == "info")
-    errors = {result.skill_id: result.error for each in results.values() for result in each if result.error}
-    answer = Survey(
-        scene=scenes[0] if asked or findings else GENERAL,
-        confident=len(asked) == 1 or (not asked and (not question.strip() or bool(_WHY.search(question)))),
-        errors=errors,
-        identities=identities,
-    )
-    answer.covered = answer.confident and not errors
-    gaps = [gap for result in (*shown, overview) for gap in result.gaps]
-    return _gather(answer, [*shown, overview], findings + overview.findings, gaps)
+    findings.sort(key=lambda finding: finding.severity == "info")
+    shown = [s for s in scenes if s in asked or found[s] or (android and s in EXPECTED_ON_ANDROID)]
+    first = [finding for result in unknown for finding in result.findings]
+    everything = [*unknown, *(result for scene in shown for result in results[scene]), overview]
+    return _gather(answer, everything, first + findings + overview.findings)
 
 
-def _gather(answer: Survey, results: list[SkillResult], findings: list[Finding], gaps: list[Gap]) -> Survey:
+async def _run_scenes(
+    library: Library, run: Run, params: Params, asked: list[str], android: bool
+) -> dict[str, list[SkillResult]]:
+    results: dict[str, list[SkillResult]] = {}
+
+    async def add(scene: str) -> None:
+        results[scene] = [await run(skill, params) for skill in library.strategies[scene].skills]
+
+    for scene in asked or [scene for scene in library.strategies if scene != GENERAL]:
+        await add(scene)
+    worst = _worst([finding for each in results.values() for result in each for finding in result.findings])
+    # Where the time goes is the answer when nothing is wrong, or when the trace is not one that the scene applies to.
+    if GENERAL not in results and (worst == len(SEVERITIES) and not android if asked else worst >= _INFO):
+        await add(GENERAL)
+    return results
+
+
+def _gather(answer: Survey, results: list[SkillResult], findings: list[Finding]) -> Survey:
     answer.findings = list({finding.id: finding for finding in findings}.values())
     answer.evidence = list({e.meta.evidence_ref_id: e for result in results for e in result.evidence}.values())
-    answer.gaps = list({gap.id: gap for gap in gaps}.values())
+    answer.gaps = list({gap.id: gap for result in results for gap in result.gaps}.values())
     answer.errors |= {result.skill_id: result.error for result in results if result.error}
     return answer
 
 
 async def _package_in(question: str, run: Run) -> str | None:
-    """The app that the question names, if it names just one that the trace has."""
-    names = list(dict.fromkeys(_DOTTED_NAME.findall(question)))[:4]
-    present = [name for name in names if (await run("processes", {"package": name[:255]})).rows("matches")]
-    return present[0] if len(present) == 1 else None
+    """The one app that the question names and the trace has; failing any, a name that looks like a package's."""
+    names = [name[:255] for name in dict.fromkeys(_DOTTED_NAME.findall(question))][:MAX_NAMES_TRIED]
+    present = [name for name in names if (await run("processes", {"package": name})).rows("matches")]
+    if present:
+        return present[0] if len(present) == 1 else None
+    return next((name for name in names if _PACKAGE.fullmatch(name)), None)
 
 
 def _identity(package: str, named: SkillResult) -> Identity:

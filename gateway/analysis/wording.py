@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from gateway.analysis.definitions import Phrases
 from gateway.analysis.evidence import Cell, Language
 
-MAX_NAME_CHARS = 160
+MAX_NAME_CHARS = 300
 #: `{column}`, or `{column:group}` for the phrase that the cell names in that group.
 FIELD = re.compile(r"\{(\w+)(?::(\w+))?\}")
 _OPTIONAL = re.compile(r"\[([^][]*)\]")

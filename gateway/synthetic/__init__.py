@@ -28,6 +28,7 @@ _QUESTIONS = {
     "memory": ("Is there a memory problem?", "内存有什么问题？"),
 }
 _VAGUE = ("What is wrong here?", "这个 trace 有什么问题？")
+_NUMBERED = re.compile(r"(doFrame |DrawFrames |eventTimeNano=)(\d+)")
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def write_large(path: Path, megabytes: float, seed: int = 0) -> None:
     head = recording.build([*recording.opening(later.device, 34), *recording.body(first.device)])
     repeated = recording.build(recording.body(later.device))
     events = [event for packet in repeated[0].packet for event in packet.ftrace_events.event]
-    frames = [event.print for event in events if re.search(r"\|(Choreographer#doFrame|DrawFrames) ", event.print.buf)]
+    frames = [event.print for event in events if _NUMBERED.search(event.print.buf)]
     step = next(later.device.ids)
     with path.open("wb") as file:
         file.write(recording.serialise(head))
@@ -98,10 +99,9 @@ def write_large(path: Path, megabytes: float, seed: int = 0) -> None:
 
 
 def _renumber(frames: list[Any], timeline: list[Any], period: int, step: int) -> None:
-    """Frames are matched by their numbers, so each repeat needs new ones."""
+    """Frames are matched by their numbers, and input events carry their time, so each repeat needs new ones."""
     for marker in frames:
-        name, _, number = marker.buf.rpartition(" ")
-        marker.buf = f"{name} {int(number) + step}\n"
+        marker.buf = _NUMBERED.sub(lambda m: f"{m[1]}{int(m[2]) + (period if '=' in m[1] else step)}", marker.buf)
     for packet in timeline:
         packet.timestamp += period
         ((_, event),) = packet.frame_timeline_event.ListFields()

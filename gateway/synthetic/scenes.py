@@ -124,6 +124,8 @@ def scroll(phone: Phone, cause: str | None, frames: int = 90) -> list[str]:
         others = [name for name in DELAYS if name not in (cause, "cpu_work")]
         plan |= {number: (random.choice(others), ms * random.uniform(0.6, 1.8)) for number in bad[:2]}
     words: list[str] = []
+    # The delay may be outside the frame, which then starts late and looks short.
+    between_frames = bool(cause) and random.random() < 0.3
     vsync = main.now + 50 * MS
     for number in range(frames):
         phone.vsync.wake(vsync)
@@ -131,7 +133,12 @@ def scroll(phone: Phone, cause: str | None, frames: int = 90) -> list[str]:
         main.wake(phone.vsync.now, by=phone.vsync)
         main.work(f"deliverInputEvent src=0x1002 eventTimeNano={vsync - 4 * MS} id={hex(next(phone.device.ids))}", 0.1)
         planted, ms = plan.get(number, (None, 0))
-        said = _frame(phone, period_ms, vsync, planted, ms)
+        if between_frames and planted == cause and planted in DELAYS:
+            with main.section("android.os.Handler: com.example.Ticker"):
+                said = DELAYS[planted](phone, ms)
+            _frame(phone, period_ms, vsync)
+        else:
+            said = _frame(phone, period_ms, vsync, planted, ms)
         words = said if planted and planted == cause else words
         vsync += period * (1 + (phone.render.now - vsync) // period)
     return words

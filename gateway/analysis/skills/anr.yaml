@@ -18,7 +18,8 @@ tables:
     requires: [stalls]
     columns: {
       package: text, kind: text, anr_type: text, reason: text, timeout_ms: ms, window_ms: ms, running_ms: ms,
-      runnable_ms: ms, sleeping_ms: ms, blocked_ms: ms, main_utid: id, start_ts: timestamp, end_ts: timestamp}
+      runnable_ms: ms, sleeping_ms: ms, blocked_ms: ms, own_severity: text, main_utid: id,
+      start_ts: timestamp, end_ts: timestamp}
   frozen:
     title: {en: Time frozen, zh: 被冻结的时间}
     requires: [stalls]
@@ -40,9 +41,11 @@ tables:
     requires: [stalls]
     limit: 12
     columns: {phase: text, self_ms: ms, share_pct: "%"}
+  logged:
+    title: {en: ANRs in the log, zh: 日志中的 ANR}
+    columns: {package: text, reason: text, start_ts: timestamp}
   calm:
-    title: {en: The longest main-thread task of each app, zh: 各应用主线程上最长的任务}
-    limit: 5
+    title: {en: The longest main-thread task, zh: 主线程上最长的任务}
     columns: {package: text, task: text, longest_ms: ms, start_ts: timestamp, end_ts: timestamp}
   headline:
     title: {en: Responsiveness, zh: 响应情况}
@@ -54,6 +57,7 @@ rules:
     limit: 5
     id: "{kind}:{package}:{anr_type}"
     cause: "{kind}"
+    severity: "{own_severity}"
     see: [states, phases]
     title: "{kind:headline}"
     description:
@@ -85,7 +89,16 @@ rules:
       - en: "That is {share_pct}% of the main thread's time in {package}[, whose ANR is of type {anr_type}]."
         zh: "占 {package} 主线程时间的 {share_pct}%[，ANR 类型为 {anr_type}]。"
       - "{cause:cause_detail}"
-    advice: ["{cause:cause_advice}", "{end_state:end_advice}"]
+    advice: ["{cause:cause_advice}"]
+  - table: logged
+    limit: 3
+    id: "logged:{package}"
+    cause: anr
+    severity: high
+    title: {en: "The log reports an ANR in {package}", zh: "日志中记录了 {package} 的 ANR"}
+    description:
+      - {en: "The system's reason was {reason}.", zh: "系统给出的原因是 {reason}。"}
+      - {en: The line is written some seconds after the stall., zh: 该日志写于阻塞发生的数秒之后。}
   - table: calm
     id: none
     cause: no_anr
@@ -94,6 +107,7 @@ rules:
     description:
       - en: "The longest task on an app's main thread took {longest_ms} ms: {task} in {package}."
         zh: "应用主线程上最长的任务耗时 {longest_ms} ms：{package} 的 {task}。"
+      - {en: Only the apps whose main thread was traced can be checked for stalls., zh: 只能检查主线程被记录的应用是否阻塞。}
 
 phrases:
   window:

@@ -1,11 +1,16 @@
 -- name: tracks (track_id)
--- Frame timelines and packets are drawn as slices, but are not time spent.
-SELECT k.id AS track_id, l.utid, coalesce(t.name, k.name) AS thread, coalesce(t.process, a.name) AS process
-FROM track k LEFT JOIN $lanes l ON l.track_id = k.id LEFT JOIN $threads t USING (utid)
-LEFT JOIN process_track p ON p.id = k.id LEFT JOIN $apps a ON a.upid = p.upid
-WHERE k.type NOT GLOB '*frame_timeline' AND k.type != 'network_packets' AND coalesce(t.chosen, a.chosen, :package IS NULL)
-  -- Asynchronous slices overlap the threads' own, so they count only where there is nothing else.
-  AND (l.utid IS NOT NULL OR NOT EXISTS (SELECT 1 FROM $lanes CROSS JOIN slice USING (track_id) WHERE dur > 0))
+-- Frame timelines and packets are drawn as slices, but are not time spent. Asynchronous slices overlap the threads'
+-- own, so they count only in a trace that consists mostly of them.
+WITH used AS MATERIALIZED (
+  SELECT k.id AS track_id, k.name, l.utid, slices
+  FROM (SELECT track_id AS id, count() AS slices FROM slice WHERE dur > 0 GROUP BY track_id) CROSS JOIN track k USING (id)
+  LEFT JOIN $lanes l ON l.track_id = k.id
+  WHERE k.type NOT GLOB '*frame_timeline' AND k.type != 'network_packets'
+)
+SELECT track_id, coalesce(t.name, used.name) AS thread, coalesce(t.process, a.name) AS process
+FROM used LEFT JOIN $threads t USING (utid) LEFT JOIN process_track p ON p.id = track_id LEFT JOIN $apps a ON a.upid = p.upid
+WHERE coalesce(t.chosen, a.chosen, :package IS NULL)
+  AND (utid IS NOT NULL OR (SELECT total(iif(utid IS NULL, 0, slices)) < 0.2 * total(slices) FROM used))
 
 -- name: timed_slices
 SELECT 1 FROM $bounds b CROSS JOIN slice s CROSS JOIN $tracks USING (track_id)

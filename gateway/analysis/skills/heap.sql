@@ -9,12 +9,14 @@ GROUP BY upid, graph_sample_ts ORDER BY graph_sample_ts = max(graph_sample_ts) O
 SELECT id, superclass_id, coalesce(deobfuscated_name, name) AS name FROM heap_graph_class
 
 -- name: components (id)
--- Activities and services. One is live while ActivityThread has it; after that, whatever still holds it leaks it.
+-- Activities, services, and whatever LeakCanary was watching. An hprof file says which activities are destroyed;
+-- otherwise one is live while ActivityThread has it. After that, whatever still holds it leaks it.
 WITH RECURSIVE kinds(id) AS (
   SELECT id FROM $classes WHERE name IN ('android.app.Activity', 'android.app.Service')
   UNION SELECT c.id FROM kinds JOIN $classes c ON c.superclass_id = kinds.id
 ), live AS (
-  SELECT owned_id FROM heap_graph_reference WHERE field_name GLOB '*ActivityClientRecord.activity' AND owned_id IS NOT NULL
+  SELECT owned_id FROM heap_graph_reference CROSS JOIN heap_graph_object record ON record.id = owner_id
+  WHERE field_name GLOB '*ActivityClientRecord.activity' AND owned_id IS NOT NULL AND record.reachable
   UNION ALL
   SELECT item.owned_id FROM heap_graph_reference services
   CROSS JOIN heap_graph_object map ON map.id = services.owned_id
@@ -22,10 +24,17 @@ WITH RECURSIVE kinds(id) AS (
   CROSS JOIN heap_graph_object array ON array.id = store.owned_id
   CROSS JOIN heap_graph_reference item ON item.reference_set_id = array.reference_set_id
   WHERE services.field_name = 'android.app.ActivityThread.mServices' AND item.owned_id IS NOT NULL
+), candidates AS (
+  SELECT id FROM heap_graph_object WHERE +type_id IN kinds
+  UNION
+  SELECT owned_id FROM heap_graph_reference CROSS JOIN heap_graph_object o ON o.id = owner_id CROSS JOIN $classes c ON c.id = o.type_id
+  WHERE field_name = 'java.lang.ref.Reference.referent' AND c.name GLOB '*leakcanary.KeyedWeakReference'
 )
-SELECT o.id, c.name AS class, o.id IN live AS is_live
-FROM $heap_dump d CROSS JOIN heap_graph_object o CROSS JOIN $classes c ON c.id = o.type_id
-WHERE o.upid = d.upid AND o.graph_sample_ts = d.ts AND o.reachable AND +o.type_id IN kinds
+SELECT o.id, c.name AS class,
+  coalesce((SELECT NOT bool_value FROM heap_graph_object_data data JOIN heap_graph_primitive USING (field_set_id)
+            WHERE data.id = o.object_data_id AND field_name = 'android.app.Activity.mDestroyed'), o.id IN live) AS is_live
+FROM $heap_dump d CROSS JOIN candidates CROSS JOIN heap_graph_object o USING (id) CROSS JOIN $classes c ON c.id = o.type_id
+WHERE +o.upid = d.upid AND +o.graph_sample_ts = d.ts AND o.reachable
 
 -- name: heap_roots
 SELECT o.id AS node_id, c.name GLOB 'java.lang.Class<*' AS is_class
@@ -38,7 +47,8 @@ WHERE EXISTS (SELECT 1 FROM $components WHERE NOT is_live) AND (root_type IS NOT
 INCLUDE PERFETTO MODULE graphs.search;
 WITH strong AS NOT MATERIALIZED (
   SELECT owner_id AS source_node_id, owned_id AS dest_node_id FROM heap_graph_reference
-  WHERE owned_id IS NOT NULL AND field_name IS NOT 'java.lang.ref.Reference.referent' AND EXISTS (SELECT 1 FROM $heap_roots)
+  WHERE owned_id IS NOT NULL AND EXISTS (SELECT 1 FROM $heap_roots)
+    AND coalesce(field_name, '') NOT IN ('java.lang.ref.Reference.referent', 'java.lang.ref.FinalizerReference.zombie')
 ), from_classes AS MATERIALIZED (
   SELECT node_id, parent_node_id FROM graph_reachable_bfs!(strong, (SELECT node_id FROM $heap_roots WHERE is_class))
 )
@@ -87,6 +97,10 @@ WITH RECURSIVE paths AS MATERIALIZED (
 )
 SELECT class, holder, iif(from_class, 'static', 'root') AS held_by, iif(from_class, NULL, root_type) AS root_type,
   destroyed + coalesce(live, 0) AS instances, destroyed, live, retained,
+  -- The platform's fields cannot be changed, so the place to fix is the first that is not one of them.
+  (SELECT field FROM $links l WHERE l.leaked = h.leaked AND field IS NOT NULL
+     AND regexp_extract(field, '^(java|android|dalvik|kotlin|libcore|sun|com\.android\.internal)x?\.') IS NULL
+   ORDER BY height DESC LIMIT 1) AS own_field,
   (SELECT group_concat(coalesce(field, '[]'), ' → ' ORDER BY height DESC) FROM $links l WHERE l.leaked = h.leaked) AS path
 FROM holders h LEFT JOIN live USING (leaked) ORDER BY destroyed DESC, retained DESC, holder
 

@@ -5,7 +5,9 @@ requires: [heap_dump]
 tables:
   leaks:
     title: {en: Destroyed components that are still held, zh: 已销毁但仍被持有的组件}
-    columns: {class: text, holder: text, held_by: text, root_type: text, instances: number, destroyed: number, live: number, retained: B, path: text}
+    columns: {
+      class: text, holder: text, held_by: text, root_type: text, instances: number, destroyed: number, live: number,
+      retained: B, own_field: text, path: text}
   summary:
     title: {en: The heap dump, zh: 堆转储概况}
     columns: {process: text, objects: number, reachable: B, top_class: text, top_retained: B}
@@ -23,7 +25,7 @@ rules:
     id: "leak:{class}:{holder}"
     cause: leak
     severity: high
-    symbols: [holder, class]
+    symbols: [own_field, class]
     title:
       en: "{held_by:holder} leaks {destroyed} destroyed {class}"
       zh: "{held_by:holder}泄漏了 {destroyed} 个已销毁的 {class}"
@@ -33,8 +35,8 @@ rules:
       - {en: "The destroyed ones retain {retained} bytes.", zh: "已销毁的实例保留了 {retained} 字节。"}
       - {en: "The path is {path}.", zh: "引用链是 {path}。"}
     advice:
-      - en: "Clear the reference[ in {holder}] when the component is destroyed, or hold it weakly."
-        zh: "在组件销毁时清除[ {holder} 中的]引用，或改用弱引用。"
+      - en: "Clear the reference[ in {own_field}] when the component is destroyed, or hold it weakly."
+        zh: "在组件销毁时清除[ {own_field} 中的]引用，或改用弱引用。"
   - table: summary
     id: heap
     cause: heap

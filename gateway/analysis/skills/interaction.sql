@@ -8,7 +8,7 @@ FROM $frames f JOIN $do_frames d ON d.rowid = do_frame WHERE NOT dropped
 -- name: latencies
 -- An event's frame is the first that ends after it was handled, if one starts promptly: an event may draw nothing.
 SELECT *, (coalesce(age, 0) + coalesce(shown_ts, drawn_ts, end_ts) - ts) / 1e6 AS latency_ms FROM (
-  SELECT e.upid, e.utid, package, e.ts, e.end_ts, iif(age BETWEEN 0 AND 30000000000, age, NULL) AS age, drawn_ts, shown_ts
+  SELECT e.upid, e.utid, package, e.ts, e.end_ts, age, drawn_ts, shown_ts
   FROM $input_events e LEFT JOIN $draw_order d ON d.ts < e.end_ts + 100000000
     AND d.rowid = (SELECT rowid FROM $draw_order WHERE upid = e.upid AND end_ts >= e.end_ts ORDER BY end_ts LIMIT 1)
 )

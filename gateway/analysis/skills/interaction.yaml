@@ -54,4 +54,4 @@ rules:
     description:
       - {en: "That is {share_pct}% of the UI thread's time in {package}.", zh: "占 {package} UI 线程时间的 {share_pct}%。"}
       - "{cause:cause_detail}"
-    advice: ["{cause:cause_advice}", "{end_state:end_advice}"]
+    advice: ["{cause:cause_advice}"]

@@ -20,7 +20,8 @@ FROM $bounds b CROSS JOIN slice s CROSS JOIN $lanes USING (track_id) CROSS JOIN 
 WHERE s.name GLOB '*concurrent*GC' AND dur > 0 AND t.chosen AND ts >= b.start_ts AND ts < b.end_ts GROUP BY upid
 
 -- name: kill_markers
-SELECT 1 FROM slice WHERE name GLOB 'lmk,*' UNION ALL SELECT 1 FROM counter_track WHERE name = 'kill_one_process' LIMIT 1
+SELECT 1 FROM slice WHERE name GLOB 'lmk,*' UNION ALL SELECT 1 FROM slice WHERE name = 'mem.oom_kill'
+UNION ALL SELECT 1 FROM counter_track WHERE name = 'kill_one_process' LIMIT 1
 
 -- name: memory_events
 SELECT 1 FROM $series UNION ALL SELECT 1 FROM $collections UNION ALL SELECT 1 FROM $kill_markers
@@ -65,14 +66,24 @@ SELECT *, (end_ts - start_ts) / 1e9 AS span_s,
 FROM $collections ORDER BY severity = 'info', gc_ms DESC, upid
 
 -- name: kills
--- From an OOM score of 900 a process is cached, and killing it is routine. Up to 200 the user can see or hear it.
+-- From an OOM score of 700 a process is the previous app or cached, and killing it is routine. Up to 200 the user can see or hear it.
 INCLUDE PERFETTO MODULE android.memory.lmk;
+WITH killed AS (
+  SELECT ts, upid, pid, oom_score_adj, kill_reason FROM android_lmk_events
+  UNION ALL
+  -- The kernel's own OOM killer, which the library does not read.
+  SELECT s.ts, t.upid, NULL,
+    (SELECT CAST(value AS INT) FROM counter WHERE ts <= s.ts
+       AND track_id = (SELECT id FROM process_counter_track WHERE upid = t.upid AND name = 'oom_score_adj') ORDER BY ts DESC LIMIT 1),
+    'KERNEL_OOM'
+  FROM slice s CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads t USING (utid) WHERE s.name = 'mem.oom_kill'
+)
 SELECT coalesce(a.name, 'pid ' || k.pid) AS process, oom_score_adj, nullif(kill_reason, 'UNKNOWN') AS kill_reason, ts AS start_ts,
   count() OVER () AS kills,
-  CASE WHEN oom_score_adj <= 0 THEN 'critical' WHEN oom_score_adj <= 200 THEN 'high' WHEN oom_score_adj < 700 THEN 'low'
-       ELSE 'info' END AS severity
-FROM android_lmk_events k LEFT JOIN $apps a USING (upid), $bounds b
-WHERE coalesce(a.chosen, :package IS NULL) AND ts >= b.start_ts AND ts < b.end_ts ORDER BY coalesce(oom_score_adj, 700), ts
+  CASE WHEN oom_score_adj <= 0 THEN 'critical' WHEN oom_score_adj <= 200 THEN 'high' WHEN oom_score_adj >= 700 THEN 'info'
+       ELSE 'low' END AS severity
+FROM killed k LEFT JOIN $apps a USING (upid), $bounds b
+WHERE coalesce(a.chosen, :package IS NULL) AND ts >= b.start_ts AND ts < b.end_ts ORDER BY coalesce(oom_score_adj, 699), ts
 
 -- name: available
 SELECT CAST(min(value) AS INT) AS least_available, CAST(max(value) AS INT) AS most_available FROM $bounds b CROSS JOIN counter

@@ -83,7 +83,7 @@ phrases:
     gpu: {en: GPU memory, zh: " GPU 内存"}
   kill:
     info: {en: "Killing an app in the background is routine.", zh: 杀掉后台应用属于常规行为。}
-    low: {en: It was running a service., zh: 它当时正在运行服务。}
+    low: {en: It is not known to have been visible or cached., zh: 无法确认它当时是可见的还是已被缓存。}
     "*": {en: The user could see or hear it at the time., zh: 它当时对用户可见或可感知。}
   kill_advice:
     critical: &shrink {en: "Find the process whose memory peaked just before the kill, and shrink that peak.", zh: 找出被杀前内存达到峰值的进程，并降低该峰值。}

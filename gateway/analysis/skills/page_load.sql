@@ -30,7 +30,7 @@ FROM loads, $bounds b WHERE ts < b.end_ts AND ts + coalesce(lcp, fcp) > b.start_
 SELECT navigations, url, max(load_ms) AS slowest_ms, (SELECT percentile(fcp_ms, 50) FROM $navigations) AS median_fcp_ms
 FROM $navigations HAVING count() > 0
 
--- name: long_tasks
+-- name: browser_tasks
 -- The web calls a main-thread task long from 50 ms.
 SELECT s.name AS task, coalesce(extract_arg(s.arg_set_id, 'task.posted_from.function_name'), extract_arg(s.arg_set_id, 'args.src_func')) AS posted_from,
   raw.name AS thread, dur / 1e6 AS task_ms, count() OVER () AS long_tasks, ts AS start_ts, ts + dur AS end_ts

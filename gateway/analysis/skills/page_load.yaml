@@ -13,7 +13,7 @@ tables:
   summary:
     title: {en: All navigations, zh: 导航概况}
     columns: {navigations: number, url: text, slowest_ms: ms, median_fcp_ms: ms}
-  long_tasks:
+  browser_tasks:
     title: {en: Long main-thread tasks, zh: 主线程长任务}
     limit: 10
     columns: {task: text, posted_from: text, thread: text, task_ms: ms, long_tasks: number, start_ts: timestamp, end_ts: timestamp}
@@ -44,7 +44,7 @@ rules:
     description:
       - {en: "The page is {url}.", zh: "页面是 {url}。"}
       - "{largest:largest}"
-  - table: long_tasks
+  - table: browser_tasks
     id: "long_task:{task}"
     cause: long_task
     explained: task_ms

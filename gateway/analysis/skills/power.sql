@@ -13,7 +13,7 @@ WHERE t.type = 'power_rails' AND ts >= b.start_ts AND ts < b.end_ts GROUP BY t.i
 SELECT t.name AS counter, (SELECT value FROM counter WHERE track_id = t.id AND ts >= b.start_ts LIMIT 1) AS first,
   round(avg(value), 1) AS mean, value AS last, max(ts) AS end_ts, count() AS readings
 FROM counter_track t CROSS JOIN counter ON track_id = t.id, $bounds b
-WHERE t.type = 'battery_counter' AND ts >= b.start_ts AND ts < b.end_ts GROUP BY t.id ORDER BY 1
+WHERE t.type = 'battery_counter' AND ts >= b.start_ts AND ts < b.end_ts GROUP BY t.id ORDER BY t.name NOT GLOB '*charge_uah', 1
 
 -- name: wakelocks
 WITH held AS (

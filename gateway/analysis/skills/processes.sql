@@ -1,9 +1,10 @@
 -- name: matches
 SELECT name AS process, upid, pid, main_utid AS utid FROM $apps WHERE chosen
 UNION ALL
--- An app may be known only by the system's record of its launch, or by its packets.
+-- An app may be known only by the system's record of its launch, by its packets, or by the classes of a heap dump.
 SELECT :package, NULL, NULL, NULL WHERE NOT EXISTS (SELECT 1 FROM $apps WHERE chosen)
-  AND EXISTS (SELECT 1 FROM slice WHERE name IN (:package, 'launching: ' || :package))
+  AND (EXISTS (SELECT 1 FROM slice WHERE name IN (:package, 'launching: ' || :package))
+       OR EXISTS (SELECT 1 FROM $apps, heap_graph_class c WHERE pid = 0 AND instr(c.name, :package || '.') = 1))
 ORDER BY 1, 2
 
 -- name: unmatched

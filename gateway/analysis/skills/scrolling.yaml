@@ -1,7 +1,7 @@
 description: Frames against their real deadline by app and layer, and the causes over all missed frames.
 scene: scrolling
 requires: [frame_events, frames]
-wants: [frame_timeline, render_thread, scheduling, wakeups]
+wants: [frame_timeline, render_thread, scheduling, wakeups, blocked_reasons]
 
 tables:
   causes:
@@ -105,7 +105,7 @@ rules:
       - en: "{missed} of {frames} frames missed the deadline[ of {deadline_ms} ms]. This is {share_pct}% of the time in the {examined} examined."
         zh: "{frames} 帧中有 {missed} 帧超过截止时间[（{deadline_ms} ms）]。在已分析的 {examined} 帧中，此项占 {share_pct}%。"
       - "{cause:cause_detail}"
-    advice: ["{cause:cause_advice}", "{end_state:end_advice}"]
+    advice: ["{cause:cause_advice}"]
   - table: compositor
     id: surfaceflinger
     cause: surfaceflinger

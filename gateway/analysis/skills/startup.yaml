@@ -1,7 +1,7 @@
 description: App launches, with their type, time to display, and the causes of the slowest, followed across threads.
 scene: startup
 requires: [launch_events, launches]
-wants: [scheduling, wakeups, app_sections]
+wants: [scheduling, wakeups, app_sections, blocked_reasons]
 
 tables:
   causes:
@@ -70,7 +70,7 @@ rules:
       - en: "That is {share_pct}% of the main thread's time in this launch of {package}."
         zh: "占 {package} 本次启动中主线程时间的 {share_pct}%。"
       - "{cause:cause_detail}"
-    advice: ["{cause:cause_advice}", "{end_state:end_advice}"]
+    advice: ["{cause:cause_advice}"]
 
 phrases:
   launch:
@@ -80,8 +80,8 @@ phrases:
     unknown: {en: start, zh: 启动}
   source:
     app:
-      en: The system's launch markers are missing, so this runs from bindApplication to the first frame.
-      zh: 缺少系统的启动标记，因此从 bindApplication 计到首帧。
+      en: The system's launch markers are missing, so this runs from the app's own first step to its first frame.
+      zh: 缺少系统的启动标记，因此从应用自身的第一步计到首帧。
     unfinished:
       en: The trace ends before the launch does, so it took at least this long.
       zh: Trace 在启动完成前结束，实际耗时不少于此值。

@@ -1,16 +1,22 @@
--- ANRs, and main-thread stalls that the system did not report, for the ANR skill and the timeline.
+-- ANRs and long main-thread tasks, for the ANR and blocking skills and the timeline.
 
 -- name: anr_markers
 SELECT 1 FROM counter_track WHERE name GLOB 'ErrorId:*' LIMIT 1
 
--- name: tasks
--- The longest task of each app's main thread. One that never closed counts only if nothing began inside it for
--- that long: otherwise its end was lost, and the thread went on.
-SELECT a.upid, a.name AS package, a.main_utid, s.name, s.ts, max(iif(s.dur < 0, coalesce(a.end_ts, trace_end()) - max(s.ts,
-  (SELECT max(ts) FROM slice WHERE track_id = s.track_id)), s.dur)) AS length, s.ts + iif(s.dur < 0, coalesce(a.end_ts, trace_end()) - s.ts, s.dur) AS end_ts
-FROM $bounds b CROSS JOIN slice s CROSS JOIN $lanes l USING (track_id) CROSS JOIN $threads t USING (utid) CROSS JOIN $apps a USING (upid)
-WHERE s.depth = 0 AND t.is_main AND a.is_app AND a.chosen AND s.ts < b.end_ts AND (s.dur < 0 OR s.ts + s.dur > b.start_ts)
-GROUP BY a.upid
+-- name: main_lanes (track_id)
+SELECT track_id, upid, a.name AS package, main_utid, coalesce(a.end_ts, trace_end()) AS died_ts
+FROM $apps a JOIN $lanes l ON l.utid = a.main_utid WHERE is_app AND chosen AND is_first
+
+-- name: long_tasks
+-- Tasks of an app's main thread from 50 ms. One that never closed ends with the trace, unless frames were drawn
+-- inside it: then its end was lost, and the thread went on.
+SELECT upid, package, main_utid, name, ts, ts + iif(dur < 0, died_ts - ts, dur) AS end_ts
+FROM (SELECT track_id, name, ts, dur FROM slice WHERE dur >= 50000000 AND depth = 0
+      UNION ALL SELECT track_id, name, ts, dur FROM slice WHERE dur = -1 AND depth = 0) s
+CROSS JOIN $main_lanes USING (track_id), $bounds b
+WHERE ts < b.end_ts AND (dur < 0 OR ts + dur > b.start_ts) AND (dur > 0 OR (died_ts - ts >= 50000000
+  AND NOT EXISTS (SELECT 1 FROM slice WHERE track_id = s.track_id AND ts > s.ts AND depth = 1 AND name GLOB 'Choreographer#doFrame*'
+                  AND name NOT GLOB '*resynced*')))
 
 -- name: anrs
 -- An ANR's timestamp is the end of its stall, and its timeout depends on its type.
@@ -29,6 +35,6 @@ WITH reported AS MATERIALIZED (
 SELECT package, upid, main_utid, anr_type, reason, timeout_ms, max(r.end_ts - timeout_ms * 1000000, trace_start()) AS start_ts, r.end_ts
 FROM reported r, $bounds b WHERE r.end_ts > b.start_ts AND r.end_ts - timeout_ms * 1000000 < b.end_ts
 UNION ALL
-SELECT package, upid, main_utid, NULL, NULL, NULL, ts, end_ts FROM $tasks t
-WHERE length >= 2000000000
+SELECT package, upid, main_utid, NULL, NULL, NULL, ts, end_ts FROM $long_tasks t
+WHERE end_ts - ts >= 2000000000
   AND NOT EXISTS (SELECT 1 FROM reported r WHERE r.upid = t.upid AND r.end_ts > t.ts AND r.end_ts - timeout_ms * 1000000 < t.end_ts)

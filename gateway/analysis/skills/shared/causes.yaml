@@ -9,6 +9,7 @@ phrases:
     io: {en: "Blocking I/O[, most of all in {site},]", zh: "阻塞式 I/O[（主要在 {site}）]"}
     kernel_wait: {en: "Uninterruptible waiting in the kernel", zh: "内核中的不可中断等待"}
     gc: {en: "Waiting for garbage collection (GC)", zh: "等待垃圾回收（GC）"}
+    memory_pressure: {en: "Reclaiming memory under memory pressure", zh: "内存紧张时的直接回收"}
     cpu_starvation: {en: "Waiting for a CPU (starvation)", zh: "等待 CPU（调度饥饿）"}
     slow_core: {en: "Running on the small, slow cores", zh: "在小核上运行"}
     low_frequency: {en: "Running at a low CPU frequency", zh: "以低 CPU 频率运行"}
@@ -24,7 +25,7 @@ phrases:
     render_thread: {en: "RenderThread", zh: "RenderThread "}
     gpu: {en: "Waiting for the GPU or a free buffer", zh: "等待 GPU 或空闲缓冲区"}
     high_refresh_rate: {en: "Work too long for the high refresh rate", zh: "超出高刷新率预算的工作"}
-    idle: {en: "Idle time, waiting for the system's next message,", zh: "空闲等待系统消息"}
+    idle: {en: "Idle time, waiting for the next message,", zh: "空闲等待消息"}
     process_start: {en: "The system's work before the process began", zh: "进程创建前的系统工作"}
     untraced: {en: "Time that the trace does not explain", zh: "Trace 无法解释的部分"}
 
@@ -37,10 +38,12 @@ phrases:
     binder:
       en: "[The largest part went to {peer_process}. ][It was called from {site}. ][{end_state:chain_end}]"
       zh: "[最大的一部分由 {peer_process} 处理。][调用位置是 {site}。][{end_state:chain_end}]"
-    lock: &lock
+    lock:
       en: "[The thread was blocked in {site}. ][The owner took the lock in {owner_method}. ][{end_state:chain_end}]"
       zh: "[线程阻塞在 {site}。][持有者在 {owner_method} 中加锁。][{end_state:chain_end}]"
-    deadlock: *lock
+    deadlock:
+      en: "[The thread was blocked in {site}. ]The wait led to the thread {end_thread} of {end_process}, which was itself waiting for a thread earlier in the chain."
+      zh: "[线程阻塞在 {site}。]等待指向 {end_process} 的线程 {end_thread}，而它又在等待链上更靠前的线程。"
     cpu_starvation:
       en: "The thread was ready to run but had no core.[ The process that used the cores most was {hog}.]"
       zh: "线程已就绪，但没有分到 CPU。[占用 CPU 最多的进程是 {hog}。]"
@@ -83,17 +86,17 @@ phrases:
       en: "Remove the sleep or blocking call[ in {site}], or post a delayed message instead. Faster code will not help: the thread is not running."
       zh: "去掉[ {site} 中的]休眠或阻塞调用，或改用延迟消息。线程并未运行，优化代码不会有帮助。"
     lock:
-      en: "Do less while holding the lock[ in {owner_method}], or let this thread read a copy without it."
-      zh: "缩短[ {owner_method} 中]持锁的范围，或让本线程无锁读取副本。"
+      en: "Do less while holding the lock[ in {owner_method}], or let this thread read a copy without it.[ {end_state:end_advice}]"
+      zh: "缩短[ {owner_method} 中]持锁的范围，或让本线程无锁读取副本。[{end_state:end_advice}]"
     deadlock:
       en: Take the locks in one order everywhere, and make no blocking call while holding one.
       zh: 在所有位置按同一顺序加锁，并且不要在持锁时发起阻塞调用。
     binder:
-      en: Cache the call's result, defer it, or make it from a background thread.
-      zh: 缓存调用结果、推迟调用，或改在后台线程调用。
+      en: "Cache the call's result, defer it, or make it from a background thread.[ {end_state:end_advice}]"
+      zh: "缓存调用结果、推迟调用，或改在后台线程调用。[{end_state:end_advice}]"
     thread_wait:
-      en: Start that work earlier, or take its result by callback instead of blocking on it.
-      zh: 提前启动该任务，或用回调获取结果，而不是阻塞等待。
+      en: "Start that work earlier, or take its result by callback instead of blocking on it.[ {end_state:end_advice}]"
+      zh: "提前启动该任务，或用回调获取结果，而不是阻塞等待。[{end_state:end_advice}]"
     io:
       en: Read and write on a background thread, and read less before drawing. StrictMode shows the call sites.
       zh: 在后台线程读写，并减少绘制前的读取量。可用 StrictMode 找到调用位置。
@@ -103,6 +106,9 @@ phrases:
     gc:
       en: Allocate less on this path and reuse large buffers. A Java allocation profile shows who allocates.
       zh: 减少该路径上的内存分配并复用大缓冲区。可用 Java 分配剖析找出分配者。
+    memory_pressure:
+      en: The device was short of free memory. Allocate less here, and look at which processes are largest.
+      zh: 设备的空闲内存不足。请减少此处的分配，并查看哪些进程占用最多。
     cpu_starvation:
       en: "Delay or lower the priority of the competing work[ in {hog}], and check this thread's priority and cpuset."
       zh: "推迟[ {hog} 中的]竞争任务或降低其优先级，并检查本线程的优先级和 cpuset。"
@@ -147,10 +153,12 @@ phrases:
     high_refresh_rate:
       en: "These frames would be on time at the standard refresh rate. Trim the work in each frame[, starting with {site}], or ask for a lower frame rate."
       zh: "这些帧在标准刷新率下不会超时。请减少每帧的工作量[（从 {site} 开始）]，或申请更低的帧率。"
-    idle: &system
+    idle:
+      en: This thread had nothing to do, so its code is not the cause. Look at the threads in its wait chain.
+      zh: 本线程当时无事可做，原因不在它的代码。请查看等待链上的线程。
+    process_start:
       en: This time is not spent in the app's code. Look at system_server and the previous app in the same interval.
       zh: 这段时间不在应用代码中。请查看同一时段的 system_server 和上一个应用。
-    process_start: *system
   end_advice:
     running: {en: "The work that was waited for is {end_slice} in {end_process}: make that shorter.", zh: "被等待的工作是 {end_process} 中的 {end_slice}，请缩短它。"}
     runnable: {en: "The thread {end_thread} lacked a CPU: raise its priority.", zh: "线程 {end_thread} 分不到 CPU，请提高其优先级。"}

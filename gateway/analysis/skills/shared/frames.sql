@@ -48,6 +48,12 @@ WITH vsyncs AS (SELECT id FROM counter_track WHERE name IN ('VSYNC-app', 'VSYNC-
 SELECT CAST(1e9 / column1 AS INT) AS period FROM (VALUES (60), (90), (120), (144), (165)), usual
 ORDER BY abs(1e9 / column1 - gap) LIMIT 1
 
+-- name: holdups (utid, end_ts)
+-- Other work on a UI thread that is long enough to make a frame start late. Only needed without a timeline.
+SELECT utid, ts, CAST(ts + dur AS INT) AS end_ts FROM $refresh CROSS JOIN slice CROSS JOIN $lanes USING (track_id)
+WHERE NOT EXISTS (SELECT 1 FROM $frame_timeline) AND dur > period AND depth = 0 AND name NOT GLOB 'Choreographer#doFrame*'
+  AND utid IN (SELECT utid FROM $do_frames)
+
 -- name: frames
 -- `due_from` is when the frame should have begun: one that starts late can overrun by more than its own length.
 SELECT f.upid, f.ts, f.dur, min(f.ts, coalesce(p.ts, f.ts)) AS due_from, p.dur AS deadline,
@@ -60,9 +66,17 @@ FROM (SELECT upid, token, min(ts) AS ts, max(ts + dur) - min(ts) AS dur, max(mis
 LEFT JOIN $promised p USING (upid, token)
 UNION ALL
 -- A doFrame that draws nothing is no frame, unless RenderThread went unrecorded and there is no telling.
-SELECT upid, ts, dur, ts, period, dur - period, dur > period, 0, 0, 0, 0, NULL, do_frame FROM (
-  SELECT d.upid, d.ts, max(d.end_ts, coalesce(r.end_ts, 0)) - d.ts AS dur, d.rowid AS do_frame
+-- It was due a period after the last one if a long task filled the gap between them.
+SELECT upid, ts, dur, due_from, period, ts + dur - due_from - period, ts + dur - due_from > period, 0, 0, 0, 0, NULL, do_frame
+FROM (
+ SELECT *, coalesce((SELECT min(f.ts, max(h.ts, last_ts + period)) FROM $holdups h
+                     WHERE h.utid = f.utid AND h.end_ts BETWEEN f.ts - period AND f.ts AND h.ts BETWEEN last_ts AND last_ts + 2 * period),
+                    ts) AS due_from
+ FROM $refresh, (
+  SELECT d.upid, d.utid, d.ts, max(d.end_ts, coalesce(r.end_ts, 0)) - d.ts AS dur, d.rowid AS do_frame,
+    lag(d.ts) OVER (PARTITION BY d.utid ORDER BY d.ts) AS last_ts
   FROM $bounds b CROSS JOIN $do_frames d LEFT JOIN $renders r ON r.rowid = d.render CROSS JOIN $apps a ON a.upid = d.upid
   WHERE NOT EXISTS (SELECT 1 FROM $frame_timeline) AND a.chosen AND d.ts < b.end_ts AND d.end_ts > b.start_ts
     AND (d.render IS NOT NULL OR NOT EXISTS (SELECT 1 FROM $render_thread))
-), $refresh
+ ) f
+)

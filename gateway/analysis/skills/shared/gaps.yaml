@@ -54,8 +54,8 @@ gaps:
     message:
       en: >-
         The trace has no frame timeline, which needs Android 12 or later. Frames are timed from their slices against an
-        estimated deadline; late starts, the GPU and SurfaceFlinger cannot be seen.
-      zh: Trace 中没有 Frame Timeline（需要 Android 12 及以上）。帧耗时由 slice 得出，截止时间为估计值；看不到延迟开始、GPU 和 SurfaceFlinger 的问题。
+        estimated deadline; the GPU and SurfaceFlinger cannot be seen.
+      zh: Trace 中没有 Frame Timeline（需要 Android 12 及以上）。帧耗时由 slice 得出，截止时间为估计值；看不到 GPU 和 SurfaceFlinger 的问题。
     config: *app
   render_thread:
     message:
@@ -152,4 +152,14 @@ gaps:
     message:
       en: The trace holds no slices (for the package and time range, if you gave them), so time cannot be split by section.
       zh: Trace 中没有 slice（如已指定包名或时间范围，则指该范围内），无法按区段拆分耗时。
+    config: *app
+  app_threads:
+    message:
+      en: No app's main thread has slices (for the package, if you gave one), so the trace cannot show what blocked it.
+      zh: 没有任何应用的主线程带有 slice（如已指定包名，则指该应用），无法得知它被什么阻塞。
+    config: *app
+  binder_calls:
+    message:
+      en: The trace holds no binder transactions (for the package and time range, if you gave them).
+      zh: Trace 中没有 Binder 事务（如已指定包名或时间范围，则指该范围内）。
     config: *app

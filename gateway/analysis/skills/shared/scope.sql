@@ -22,7 +22,9 @@ WITH layers AS (
   WHERE upid != 0
 )
 SELECT *,
-  name GLOB '[A-Za-z]*.[A-Za-z]*' AND name NOT GLOB '*[/ @-]*' AS is_app,
+  name GLOB '[A-Za-z]*.[A-Za-z]*' AND name NOT GLOB '*[/ @-]*'
+    -- Native services such as `media.codec` have system uids.
+    AND (coalesce(uid, 10000) >= 10000 OR name GLOB 'com.*') AS is_app,
   :package IS NULL OR :package IN (name, CAST(pid AS TEXT)) OR instr(name, :package || ':') = 1
     -- The kernel keeps only the last 15 characters of a package's name.
     OR (length(name) = 15 AND substr(:package, -15) = name)

@@ -7,7 +7,10 @@
 
 -- name: spans (end_ts)
 -- The windows, merged. Only events that touch them are copied and indexed.
-SELECT min(ts) AS ts, CAST(max(end_ts) AS INT) AS end_ts FROM (
+-- A short event belongs to the first span that ends after it starts, so it starts no earlier than `scan_ts`.
+SELECT min(ts) AS ts, CAST(max(end_ts) AS INT) AS end_ts,
+  max(min(ts) - 20000000, lag(max(end_ts), 1, 0) OVER (ORDER BY span)) AS scan_ts
+FROM (
   SELECT *, sum(opens) OVER (ORDER BY ts, window_id) AS span FROM (
     SELECT window_id, ts, end_ts,
       coalesce(ts > max(end_ts) OVER (ORDER BY ts, window_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 1) AS opens
@@ -16,29 +19,22 @@ GROUP BY span
 
 -- name: span_states (utid, ts)
 -- Those that start in a span are found by binary search; those that reach into one from before, by their length.
-WITH touching AS MATERIALIZED (
-  SELECT utid, s.ts, s.ts + dur AS end_ts, state, io_wait, cpu, blocked_function
-  FROM $spans w CROSS JOIN thread_state s
-  WHERE s.ts >= w.ts - 20000000 AND s.ts < w.end_ts AND dur > 0 AND dur <= 20000000
-    AND (SELECT min(end_ts) FROM $spans WHERE end_ts > s.ts) = w.end_ts AND s.ts + dur > w.ts
-  UNION ALL
-  SELECT utid, ts, ts + dur, state, io_wait, cpu, blocked_function FROM thread_state s
-  WHERE dur > 20000000 AND (SELECT ts FROM $spans WHERE end_ts > s.ts ORDER BY end_ts LIMIT 1) < ts + dur
-  UNION ALL
-  SELECT utid, ts, trace_end() + 1, state, io_wait, cpu, blocked_function FROM thread_state WHERE dur = -1
-)
-SELECT * FROM touching
+SELECT utid, s.ts, s.ts + dur AS end_ts, state, io_wait, cpu, blocked_function FROM $spans w CROSS JOIN thread_state s
+WHERE s.ts >= w.scan_ts AND s.ts < w.end_ts AND dur > 0 AND dur <= 20000000 AND s.ts + dur > w.ts
+UNION ALL
+SELECT utid, ts, ts + dur, state, io_wait, cpu, blocked_function FROM thread_state s
+WHERE dur > 20000000 AND (SELECT ts FROM $spans WHERE end_ts > s.ts ORDER BY end_ts LIMIT 1) < ts + dur
+UNION ALL
+SELECT utid, ts, trace_end() + 1, state, io_wait, cpu, blocked_function FROM thread_state WHERE dur = -1
 UNION ALL
 -- Before a thread's first recorded state, its state is unknown.
-SELECT utid, -1, coalesce(first_ts, 1 << 62), NULL, NULL, NULL, NULL
-FROM $threads LEFT JOIN (SELECT utid, min(ts) AS first_ts FROM touching GROUP BY utid) USING (utid)
+SELECT utid, -1, 1 << 62, NULL, NULL, NULL, NULL FROM $threads
 
 -- name: span_slices (id)
 WITH touching AS (
   SELECT s.id, track_id, s.ts, s.ts + dur AS end_ts, depth, parent_id, name
   FROM $spans w CROSS JOIN slice s
-  WHERE s.ts >= w.ts - 20000000 AND s.ts < w.end_ts AND dur > 0 AND dur <= 20000000
-    AND (SELECT min(end_ts) FROM $spans WHERE end_ts > s.ts) = w.end_ts AND s.ts + dur > w.ts
+  WHERE s.ts >= w.scan_ts AND s.ts < w.end_ts AND dur > 0 AND dur <= 20000000 AND s.ts + dur > w.ts
   UNION ALL
   SELECT id, track_id, ts, ts + dur, depth, parent_id, name FROM slice s
   WHERE dur > 20000000 AND (SELECT ts FROM $spans WHERE end_ts > s.ts ORDER BY end_ts LIMIT 1) < ts + dur
@@ -78,7 +74,8 @@ WITH RECURSIVE step(window_id, hops, path, ts, end_ts, utid, state_row, slice_id
   SELECT window_id, -1, ',', ts, end_ts, NULL, NULL, NULL, NULL, NULL, NULL, utid FROM $windows WHERE end_ts > ts
   UNION ALL
   SELECT window_id, hops + 1, path || s.utid || ',', max(step.ts, s.ts, m.ts),
-    min(step.end_ts, s.end_ts, coalesce((SELECT min(ts) FROM $marks WHERE utid = m.utid AND ts > m.ts), s.end_ts)),
+    min(step.end_ts, coalesce((SELECT min(ts) FROM $span_states WHERE utid = s.utid AND ts > s.ts), step.end_ts),
+        coalesce((SELECT min(ts) FROM $marks WHERE utid = m.utid AND ts > m.ts), step.end_ts)),
     s.utid, s.rowid, m.id, iif(hops < 0, s.rowid, own_row), iif(hops < 0, m.id, own_id), iif(hops = 0, s.utid, first_utid),
     CASE
       WHEN coalesce(s.state, 'S') != 'S' THEN NULL
@@ -92,9 +89,10 @@ WITH RECURSIVE step(window_id, hops, path, ts, end_ts, utid, state_row, slice_id
           AND (m.id IS NULL OR waker.upid = sleeper.upid OR EXISTS (SELECT 1 FROM thread_state WHERE irq_context = 1)))
     END
   FROM step
-  CROSS JOIN $span_states s ON s.utid = next_utid AND s.ts < step.end_ts AND s.end_ts > step.ts
+  CROSS JOIN $span_states s ON s.utid = next_utid AND s.ts < step.end_ts
     AND s.ts >= (SELECT max(ts) FROM $span_states WHERE utid = next_utid AND ts <= step.ts)
-  CROSS JOIN $marks m ON m.utid = s.utid AND m.ts < min(step.end_ts, s.end_ts)
+  CROSS JOIN $marks m ON m.utid = s.utid
+    AND m.ts < min(step.end_ts, coalesce((SELECT min(ts) FROM $span_states WHERE utid = s.utid AND ts > s.ts), step.end_ts))
     AND m.ts >= (SELECT max(ts) FROM $marks WHERE utid = s.utid AND ts <= max(step.ts, s.ts))
   LEFT JOIN $blockers b ON b.id = m.id
   WHERE hops < 6 AND NOT instr(path, ',' || next_utid || ',')
@@ -118,6 +116,7 @@ WITH RECURSIVE up(id, height, at) AS (
       WHEN name GLOB 'monitor contention*' OR name GLOB 'Lock contention on*' THEN 'lock'
       WHEN name LIKE 'sleep' OR name LIKE '%.sleep' OR name LIKE 'Thread.sleep%' THEN 'sleep'
       WHEN name GLOB 'L*;' OR name GLOB 'VerifyClass*' OR name GLOB 'OpenDexFilesFromOat*' THEN 'class_loading'
+      WHEN name = 'mm_vmscan_direct_reclaim' THEN 'memory_pressure'
       WHEN name GLOB 'JIT compiling*' THEN 'jit'
       WHEN name = 'inflate' OR name GLOB 'RV CreateView*' OR name GLOB 'RV onCreateViewHolder*' THEN 'inflate'
       WHEN name LIKE '%decodeBitmap%' OR name GLOB 'ImageDecoder*' OR name GLOB 'Decoding *' THEN 'image_decode'
@@ -132,7 +131,7 @@ WITH RECURSIVE up(id, height, at) AS (
 -- Prefixing the height makes min() pick the nearest.
 SELECT CAST(id AS INT) AS id, min(iif(height = 0, name, NULL)) AS name,
   substr(min(iif(height = 0 OR kind NOT IN ('binder', 'lock', 'sleep'), char(65 + height) || kind, NULL)), 2) AS kind,
-  substr(min(iif(coalesce(kind, '') IN ('binder', 'lock', 'sleep', 'gc') OR name = 'binder reply', NULL,
+  substr(min(iif(coalesce(kind, '') IN ('binder', 'lock', 'sleep', 'gc', 'memory_pressure') OR name = 'binder reply', NULL,
                  char(65 + height) || name)), 2) AS site,
   min(iif(height < 2 AND name GLOB 'monitor contention with*',
           regexp_extract(name, '\) at (?:\S+ )?([^( ]+)\('), NULL)) AS owner_method
@@ -166,7 +165,7 @@ SELECT j.window_id, subject, j.ts, j.end_ts, dur, hops, path, j.utid, first_utid
     WHEN deadlock THEN 'deadlock'
     WHEN own_code IN ('R', 'R+') AND (own_dur > 2000000 OR coalesce(own_kind, '') NOT IN ('binder', 'lock', 'sleep', 'gc'))
       THEN 'cpu_starvation'
-    WHEN own_kind IN ('binder', 'lock', 'sleep', 'gc') THEN own_kind
+    WHEN own_kind IN ('binder', 'lock', 'sleep', 'gc', 'memory_pressure') THEN own_kind
     WHEN own_code GLOB 'D*' THEN iif(own_kind = 'gpu', 'gpu', iif(own_io = 0, 'kernel_wait', 'io'))
     WHEN own_code = 'Running' THEN CASE
       WHEN core.is_small THEN 'slow_core'
@@ -174,6 +173,8 @@ SELECT j.window_id, subject, j.ts, j.end_ts, dur, hops, path, j.utid, first_utid
         < 0.4 * core.top_khz THEN 'low_frequency'
       WHEN own_kind = 'shader' THEN own_kind
       ELSE coalesce(work_cause, nullif(own_kind, 'gpu'), 'cpu_work') END
+    -- What `draw` does outside its children is to hand the frame over, which older versions give no slice.
+    WHEN hops = 0 AND (own_slice = 'draw' OR own_slice GLOB 'draw-*') THEN 'render_thread'
     WHEN own_code IS NULL AND own_id IS NOT NULL THEN coalesce(work_cause, own_kind, 'long_section')
     WHEN own_code IS NULL AND j.ts < me.born_ts THEN 'process_start'
     WHEN own_code IS NULL THEN iif(EXISTS (SELECT 1 FROM $scheduling), 'idle', 'untraced')
@@ -194,14 +195,19 @@ SELECT window_id, subject, ts, end_ts, end_ts - ts, 0, NULL, NULL, NULL, NULL, N
 FROM $windows WHERE utid IS NULL AND end_ts > ts
 
 -- name: hogs
--- Who had the cores in the windows where the thread mostly waited for one.
+-- Who had the cores during each subject's longest waits for one.
+WITH waits AS MATERIALIZED (
+  SELECT * FROM (SELECT subject, ts, end_ts, row_number() OVER (PARTITION BY subject ORDER BY dur DESC, ts) AS place
+                 FROM $pieces WHERE cause = 'cpu_starvation' AND dur > 1000000) WHERE place <= 20
+), turns AS (
+  SELECT subject, utid, min(s.ts + dur, w.end_ts) - max(s.ts, w.ts) AS ns FROM waits w CROSS JOIN sched s
+  WHERE s.ts >= w.ts - 20000000 AND s.ts < w.end_ts AND dur <= 20000000
+  UNION ALL
+  SELECT subject, utid, min(s.ts + dur, w.end_ts) - max(s.ts, w.ts) FROM sched s CROSS JOIN waits w
+  WHERE dur > 20000000 AND utid != 0 AND s.ts < (SELECT max(end_ts) FROM waits)
+)
 SELECT subject, process AS hog, max(ns) FROM (
-  SELECT w.subject, t.process, sum(min(s.ts + s.dur, w.end_ts) - max(s.ts, w.ts)) AS ns
-  FROM (SELECT window_id, sum(dur) AS starved FROM $pieces WHERE cause = 'cpu_starvation' GROUP BY window_id)
-  JOIN $windows w USING (window_id) CROSS JOIN sched s CROSS JOIN $threads t ON t.utid = s.utid
-  WHERE starved > 0.15 * (w.end_ts - w.ts) AND s.ts >= w.ts - 100000000 AND s.ts < w.end_ts AND s.ts + s.dur > w.ts
-    AND s.utid != w.utid AND NOT t.is_idle
-  GROUP BY 1, 2
+  SELECT subject, process, sum(ns) AS ns FROM turns CROSS JOIN $threads USING (utid) WHERE ns > 0 AND NOT is_idle GROUP BY 1, 2
 ) GROUP BY subject
 
 -- name: blame
@@ -235,7 +241,8 @@ LEFT JOIN $threads first ON first.utid = first_utid LEFT JOIN $hogs USING (subje
 -- This and the next two describe the first subject only.
 WITH grouped AS (
   SELECT path, state, slice, cause, sum(dur) / 1e6 AS chain_ms FROM $pieces
-  WHERE subject = 1 AND hops > 0 GROUP BY path, state, slice, cause ORDER BY chain_ms DESC, path, slice LIMIT 9
+  WHERE subject = 1 AND (hops > 0 OR state IN ('sleeping', 'io', 'kernel'))
+  GROUP BY path, state, slice, cause ORDER BY chain_ms DESC, path, slice LIMIT 9
 )
 SELECT (SELECT group_concat(name || iif(name = process, '', ' (' || process || ')'), ' → ' ORDER BY hop.key)
         FROM json_each('[' || trim(grouped.path, ',') || ']') hop CROSS JOIN $threads ON utid = hop.value) AS chain,
@@ -250,6 +257,9 @@ FROM $pieces WHERE subject = 1 GROUP BY phase ORDER BY self_ms DESC, phase
 -- name: states
 SELECT own_state AS state, sum(dur) / 1e6 AS state_ms, 100.0 * sum(dur) / sum(sum(dur)) OVER () AS share_pct
 FROM $pieces WHERE subject = 1 AND own_state IS NOT NULL GROUP BY own_state ORDER BY state_ms DESC, state
+
+-- name: blocked_reasons
+SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM $pieces WHERE cause = 'io') OR EXISTS (SELECT 1 FROM thread_state WHERE io_wait IS NOT NULL)
 
 -- name: state_totals
 SELECT subject, total(iif(own_state = 'running', dur, 0)) / 1e6 AS running_ms,
