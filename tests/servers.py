@@ -122,8 +122,8 @@ def new_bucket():
             "volume.minFreeSpace": 0,
         }
         command = [program("weed"), f"-logdir={folder}", "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
-        # In its first 15 s it makes one volume and then waits, so one volume has to be enough.
-        env = {"HOME": folder, "TMPDIR": folder, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        # It takes one write at once, and holds the next until it has warmed up for 15 s.
+        env = {"HOME": folder, "TMPDIR": folder}
         with running(command, folder, ready, signal.SIGKILL, env=env):
             yield create
     for part in "s3", "master", "volume", "filer":  # it puts these in /tmp, whatever it is told
