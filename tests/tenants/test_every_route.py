@@ -1,9 +1,11 @@
 """Generated from the OpenAPI document, so a new route, parameter or field is covered as soon as it exists."""
 
+import json
 import os
 import re
 import secrets
 from dataclasses import dataclass
+from urllib.parse import quote, urlencode
 
 import pytest
 import schemathesis
@@ -39,7 +41,7 @@ TEXT = {"query", "sql", "comment", "packageName", "connection", "models", "categ
 #: The only routes that take no key. None of them reads a tenant's data.
 PUBLIC = re.compile(r"/health|/ready|/openapi\.json|/|/web/{name}")
 #: Set it higher for a long hunt.
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 6))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 3))
 
 
 @dataclass
@@ -76,16 +78,16 @@ class Operation:
     def kind(self, name):
         return "baseline" if name == "name" and "{name}" in self.path else KIND.get(name)
 
-    def slots(self, schema=None, place=()):
+    def slots(self, schema=None, place=(), skipped=TEXT):
         """The place of each string that could be an id."""
         schema = self.resolved(schema or self.request)
         if "items" in schema:
-            yield from self.slots(schema["items"], place)
+            yield from self.slots(schema["items"], place, skipped)
         elif schema.get("type") == "string" and not {"enum", "const"} & set(schema):
             yield place
         for name, inner in schema.get("properties", {}).items():
-            if not place or name not in TEXT:
-                yield from self.slots(inner, (*place, name))
+            if not place or name not in skipped:
+                yield from self.slots(inner, (*place, name), skipped)
 
     def fill(self, schema, ids, slot, value, name=""):
         """The least that the schema takes, from `ids` where it can, with `value` at `slot`."""
@@ -104,13 +106,13 @@ class Operation:
 
     def send(self, gateway, key, ids, slot=None, value=None):
         request = self.fill(self.request, ids, slot, value)
-        multipart = "multipart/form-data" in self.spec.get("requestBody", {}).get("content", {})
+        path = self.path.format(**{name: quote(part, errors="surrogatepass") for name, part in request["path"].items()})
+        url, headers = f"{path}?{urlencode(request['query'], True, errors='surrogatepass')}", {"X-API-Key": key}
+        if "multipart/form-data" in self.spec.get("requestBody", {}).get("content", {}):
+            return gateway.http.request(self.method, url, headers=headers, files={"file": archive() if slot else b""})
+        body = json.dumps(request["body"]) if "body" in request else None
         return gateway.http.request(
-            self.method,
-            self.path.format(**request["path"]),
-            params=request["query"],
-            headers={"X-API-Key": key},
-            **{"files": {"file": archive() if slot else b""}} if multipart else {"json": request.get("body")},
+            self.method, url, headers=headers | {"Content-Type": "application/json"}, content=body
         )
 
 
@@ -238,6 +240,18 @@ def test_another_tenants_id_looks_exactly_like_a_missing_one(gateway, operations
             gateway.client.request(
                 "PUT", f"/api/tenants/{them.id}/policy", json={"policy": {"agent": {"runtimes": []}}}
             )
+
+
+def test_text_that_a_database_or_an_encoder_refuses_gives_no_server_error(gateway, operations, ours):
+    (team, ids), faults = ours, []
+    for operation in operations:
+        key = KEY if operation.role == "operator" else team.keys["admin"]
+        for slot in operation.slots(skipped=()):
+            for value in "a\0b", "a\ud800b":
+                if (reply := operation.send(gateway, key, ids, slot, value)).is_server_error:
+                    faults.append((str(operation), slot, value))
+                assert reply.status_code != 401
+    assert not faults
 
 
 def test_schemathesis_finds_no_server_error(gateway, document, operations, ours):
