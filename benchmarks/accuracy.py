@@ -20,7 +20,7 @@ from gateway.synthetic import CAUSES, make
 from gateway.traces.engine import Engine
 
 TARGET = 0.95
-HEALTHY_PER_SEED = 4
+HEALTHY_PER_SEED = 8
 
 
 async def chunks(data: bytes) -> AsyncIterator[bytes]:

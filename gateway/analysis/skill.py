@@ -26,6 +26,7 @@ from gateway.analysis.wording import key, sentence
 from gateway.errors import BadInput, GatewayError
 from gateway.model import Model
 
+MAX_CELL_CHARS = 2000
 _CONFIG = "buffers { size_kb: 131072 fill_policy: RING_BUFFER }\nduration_ms: 20000\n"
 _RECORD = (
     "adb shell perfetto --txt -c - -o /data/misc/perfetto-traces/trace.pftrace < config.txtpb"
@@ -147,7 +148,7 @@ async def _measure(
             if not await scratch.has_rows(check):
                 break
         else:
-            form = "SELECT " + ", ".join(map(_rounded, output.columns)) + " FROM ({}\n) LIMIT "
+            form = "SELECT " + ", ".join(map(_shown, output.columns)) + " FROM ({}\n) LIMIT "
             data = await scratch.run(name, f"{form}{output.limit + 1}", output.limit)
             if data.rows:
                 ref, alone = f"{skill.id}.{name}{suffix}", scratch.alone(name, f"{form}{output.limit}")
@@ -158,8 +159,10 @@ async def _measure(
                 )
 
 
-def _rounded(column: Column) -> str:
-    """Measures are rounded in the SQL itself, so that the cell, the finding and a rerun all agree."""
+def _shown(column: Column) -> str:
+    """Measures are rounded, and texts cut, in the SQL itself, so that the cell, the finding and a rerun all agree."""
+    if column.type == "text":
+        return f"substr({column.name}, 1, {MAX_CELL_CHARS}) AS {column.name}"
     if column.unit in (None, "ns", "B"):
         return column.name
     digits = "1" if column.unit == "%" else f"iif(abs({column.name}) < 10, 3, 1)"

@@ -7,6 +7,7 @@ from typing import Literal
 from gateway.analysis.evidence import SEVERITIES, Evidence, Finding, Gap, Language, Params, Scope
 from gateway.analysis.library import Library
 from gateway.analysis.skill import SkillResult
+from gateway.errors import BadInput
 from gateway.model import Model
 
 Run = Callable[[str, Params], Awaitable[SkillResult]]
@@ -85,10 +86,14 @@ def _worst(findings: list[Finding]) -> int:
 
 
 async def survey(library: Library, run: Run, question: str, scope: Scope, language: Language = "en") -> Survey:
-    """`run` gives a skill's result in `language`. A skill that fails is listed in `errors`, and the rest go on."""
+    """`run` gives a skill's result in `language`. A skill that fails is listed in `errors`, and the rest go on.
+
+    Raises BadInput for a time range that misses the trace.
+    """
     overview = await run("overview", {})
     if is_empty(overview):
         return _gather(Survey(confident=True, covered=True, empty=True), [overview], overview.findings)
+    _check_range(scope, overview)
     params: Params = scope.model_dump(by_alias=False, exclude_none=True)
     identities, unknown = [], []
     if package := scope.package or await _package_in(question, run):
@@ -122,6 +127,15 @@ async def survey(library: Library, run: Run, question: str, scope: Scope, langua
     first = [finding for result in unknown for finding in result.findings]
     everything = [*unknown, *(result for scene in shown for result in results[scene]), overview]
     return _gather(answer, everything, first + findings + overview.findings)
+
+
+def _check_range(scope: Scope, overview: SkillResult) -> None:
+    for row in overview.rows("contents"):
+        # Past 2**53 a stored timestamp comes back as text.
+        first, last = int(row["trace_start_ts"] or 0), int(row["trace_end_ts"] or 0)
+        if (scope.start_ns or 0) > last or (scope.end_ns is not None and scope.end_ns <= first):
+            message = f"The time range is outside the trace, which runs from {first} to {last} ns."
+            raise BadInput("RANGE_OUTSIDE_TRACE", message, "Give trace timestamps, not offsets from its start.")
 
 
 async def _run_scenes(

@@ -38,19 +38,19 @@ class Case:
     #: Both None for a healthy trace.
     scene: str | None
     cause: str | None
-    #: Names that a right answer mentions.
+    #: What a right answer mentions, in any case; `a|b` is either.
     expected: list[str]
 
     def is_answered_by(self, findings: list[Finding]) -> bool:
         """The first finding is the planted cause, as a problem, with its names; or, if healthy, none is a problem."""
         if self.cause is None:
             return all(finding.severity == "info" for finding in findings)
-        return any(
-            (first.scene, first.cause) == (self.scene, self.cause)
-            and first.severity != "info"
-            and all(word in first.title + first.description for word in self.expected)
-            for first in findings[:1]
-        )
+        if not findings or findings[0].severity == "info":
+            return False
+        first = findings[0]
+        text = f"{first.title} {first.description}".lower()
+        named = all(any(word in text for word in words.lower().split("|")) for words in self.expected)
+        return named and (first.scene, first.cause) == (self.scene, self.cause)
 
 
 def make(cause: str | None, seed: int) -> Case:

@@ -108,7 +108,7 @@ def _io(phone: Phone, ms: float) -> list[str]:
 def _gc(phone: Phone, ms: float) -> list[str]:
     with phone.main.section("WaitForGcToComplete Alloc"), phone.main.waits_for(phone.collector):
         phone.collector.work("Background concurrent copying GC", ms)
-    return ["HeapTaskDaemon"]
+    return ["garbage|GC"]
 
 
 def _starve(phone: Phone, ms: float) -> list[str]:
@@ -123,7 +123,7 @@ def _starve(phone: Phone, ms: float) -> list[str]:
 def _slow_core(phone: Phone, ms: float) -> list[str]:
     with phone.main.section(phone.name("slow")):
         phone.main.run(ms, SMALL_CORES)
-    return []
+    return ["small|little|小核"]
 
 
 def _work(phone: Phone, ms: float) -> list[str]:
@@ -131,11 +131,11 @@ def _work(phone: Phone, ms: float) -> list[str]:
     return [phone.name("work")]
 
 
-def _repeated(name: str) -> Delay:
+def _repeated(name: str, words: str) -> Delay:
     def delay(phone: Phone, ms: float) -> list[str]:
         for number in range(12):
             phone.main.work(name.format(number), phone.about(ms / 12))
-        return []
+        return [words]
 
     return delay
 
@@ -151,7 +151,7 @@ DELAYS: dict[str, Delay] = {
     "cpu_starvation": _starve,
     "slow_core": _slow_core,
     "cpu_work": _work,
-    "class_loading": _repeated("Lcom/example/di/Module{};"),
-    "inflate": _repeated("inflate"),
-    "layout": _repeated("measure"),
+    "class_loading": _repeated("Lcom/example/di/Module{};", "class|类"),
+    "inflate": _repeated("inflate", "inflat"),
+    "layout": _repeated("measure", "measure|layout|布局"),
 }

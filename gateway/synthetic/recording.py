@@ -57,7 +57,8 @@ def _switches(device: Device, core: int) -> Iterator[Fields]:
 
 def build(packets: Iterable[Fields]) -> tuple[Any, Any]:
     """Two `Trace` messages with these packets: those that the trace builder knows, and Android's own."""
-    builder, android = TraceProtoBuilder(), trace_class()()
+    builder = TraceProtoBuilder()  # type: ignore[no-untyped-call]
+    android = trace_class()()
     for fields in packets:
         (builder.trace if PAYLOADS.isdisjoint(fields) else android).packet.add(trusted_packet_sequence_id=1, **fields)
     return builder.trace, android

@@ -9,6 +9,12 @@ from gateway.synthetic.phone import DELAYS, Phone
 # Values of FrameTimelineEvent's JankType and PresentType.
 _NO_JANK, _PREDICTION_ERROR, _COMPOSITOR_LATE, _APP_LATE, _BUFFER_STUFFING = 1, 4, 16, 64, 128
 _ON_TIME, _LATE = 1, 2
+_FRAME_WORDS = {
+    "render_thread": "RenderThread|render thread",
+    "gpu": "GPU|dequeueBuffer",
+    "high_refresh_rate": "120|refresh rate|刷新率",
+    "surfaceflinger": "SurfaceFlinger",
+}
 
 
 def _distractors(phone: Phone, cause: str | None, ms: float) -> list[Callable[[], object]]:
@@ -60,7 +66,8 @@ def launch(phone: Phone, cause: str | None) -> list[str]:
 
 def _frame(phone: Phone, period_ms: float, vsync: int, cause: str | None = None, ms: float = 0) -> list[str]:
     main, render, device = phone.main, phone.render, phone.device
-    token, words = next(device.ids), []
+    token = next(device.ids)
+    words = [_FRAME_WORDS[cause]] if cause in _FRAME_WORDS else []
     suffix = f" {token}" if phone.sdk >= 31 else ""
     start = main.now
     with main.section("Choreographer#doFrame" + suffix):

@@ -40,7 +40,7 @@ async def test_a_warm_start_is_mostly_one_sleep(warm_start):
 async def test_a_vague_question_gets_the_sleep_and_every_number_is_a_cell(warm_start, question):
     answer = await ask(warm_start, question)
     assert [finding.cause for finding in problems(answer)] == ["sleep"] == [answer.findings[0].cause]
-    assert "no_anr" in [finding.cause for finding in answer.findings]
+    assert cells(answer, "no_anr")["reports"] == "recorded"
     tables = {evidence.meta.evidence_ref_id: evidence.data for evidence in answer.evidence}
     for finding in answer.findings:
         prose = re.sub("`[^`]*`", "", f"{finding.title} {finding.description}")
@@ -64,6 +64,9 @@ async def test_a_trace_cut_short_says_so_and_is_still_analysed(open_trace, real_
     whole = real_trace("api32_startup_warm.perfetto-trace").read_bytes()
     answer = await ask(await open_trace(whole[: len(whole) * 97 // 100]), "Why was startup slow?")
     assert {"cut_short", "sleep"} <= {finding.cause for finding in problems(answer)}
+    # Each core's events end at a different time, which must not read as a thread that never got a core.
+    early = await ask(await open_trace(whole[: len(whole) * 30 // 100]), "Why was startup slow?")
+    assert [finding.cause for finding in problems(early)] == ["cut_short"] and "at least" in text(early)
     assert "cut short" not in text(await ask(warm_start, "Why was startup slow?"))
 
 
@@ -75,6 +78,7 @@ async def test_buffer_stuffing_is_not_counted_as_missed_frames(load):
     measures = ("frames", "missed", "deadline_ms", "longest_ms", "worst_overrun_ms", "stuffed")
     assert [app[name] for name in measures] == [739, 16, 16.6, 75.4, 108.0, 45]
     assert answer.scene == "scrolling" and "16 of 739" in answer.findings[0].description
+    assert "ANR reports were not recorded" in text(answer)
     assert {"scheduling", "launch_events"} <= set(gaps(answer))
 
     startup = await ask(engine, "Why was startup slow?")

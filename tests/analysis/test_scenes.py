@@ -71,6 +71,12 @@ async def test_locks_and_binder_calls_are_followed_without_wakeups(phone, load):
     assert words[0] in answer.findings[0].description and gaps(answer) == ["wakeups"]
 
 
+async def test_without_wakeups_a_wait_for_a_thread_is_not_called_a_timer(phone, load):
+    scenes.launch(phone, "thread_wait")
+    first = (await ask(await load(without=lambda event: "sched_waking" in event), "startup")).findings[0]
+    assert first.cause == "unknown_wait" and "cannot show" in first.description
+
+
 async def test_a_launch_is_found_from_the_app_alone(phone, load):
     with phone.main.section("bindApplication"):
         DELAYS["sleep"](phone, 400)
@@ -157,6 +163,11 @@ async def test_an_anr_in_a_frozen_app_is_not_its_fault(phone, load):
     answer = await ask(await load(), "ANR")
     assert answer.findings[0].cause == "frozen"
     assert (cells(answer, "anr")["anr_type"], cells(answer, "anr")["window_ms"]) == ("INPUT_DISPATCHING_TIMEOUT", 5001)
+
+
+async def test_an_anr_in_a_busy_loop_is_not_blamed_on_the_small_core_it_ran_on(phone, load):
+    scenes.anr(phone, "slow_core")
+    assert (await ask(await load(), "ANR")).findings[0].cause == "cpu_work"
 
 
 async def test_an_anr_that_only_the_log_names(phone, load):

@@ -5,11 +5,18 @@ import pytest
 from gateway.analysis.evidence import Scope
 from gateway.analysis.skill import SkillResult
 from gateway.analysis.survey import language_of, route, survey
+from gateway.errors import BadInput
 from tests.analysis.surveying import ask, gaps, library, runner
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "slow_startup.perfetto-trace"
 QUESTIONS = {
-    "startup": ["Why was startup slow?", "It takes ages to open", "What is the TTID?", "冷启动为什么慢", "why is com.foo.battery slow to start"],
+    "startup": [
+        "Why was startup slow?",
+        "It takes ages to open",
+        "What is the TTID?",
+        "冷启动为什么慢",
+        "why is com.foo.battery slow to start",
+    ],
     "scrolling": ["The list stutters", "How many frames were dropped?", "It feels laggy", "滑动掉帧", "页面很卡"],
     "anr": ["What caused the ANR?", "The app isn't responding", "It froze", "分析一下ANR原因", "应用卡死了"],
     "memory": ["Is there a leak?", "Which process has the highest RSS?", "Why was my app killed?", "内存泄漏了吗"],
@@ -21,7 +28,7 @@ QUESTIONS = {
     "page_load": ["How fast did the pages load?", "What is the LCP?", "网页加载慢"],
     "blocking": ["Which binder calls are slow?", "Any lock contention?", "主线程在等什么"],
     "general": ["Where does the time go?", "What is the top GPU kernel?", "时间都花在哪了"],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("scene", "question"), [(scene, q) for scene, each in QUESTIONS.items() for q in each])
@@ -98,3 +105,5 @@ async def test_a_time_range_narrows_the_analysis(example):
     timed = [(finding.cause, finding.explained_ms) for finding in within.findings if finding.explained_ms]
     assert timed == [("io", round((disk.end_ts - disk.start_ts) / 1e6, 1))]
     assert gaps(await ask(example, "startup", start_ns=disk.end_ts + 10**9)) == ["launches"]
+    with pytest.raises(BadInput, match="outside the trace, which runs from 100000000000"):
+        await ask(example, "startup", start_ns=0, end_ns=10**9)

@@ -46,7 +46,7 @@ tables:
     columns: {package: text, reason: text, start_ts: timestamp}
   calm:
     title: {en: The longest main-thread task, zh: 主线程上最长的任务}
-    columns: {package: text, task: text, longest_ms: ms, start_ts: timestamp, end_ts: timestamp}
+    columns: {reports: text, package: text, task: text, longest_ms: ms, start_ts: timestamp, end_ts: timestamp}
   headline:
     title: {en: Responsiveness, zh: 响应情况}
     limit: 5
@@ -103,13 +103,18 @@ rules:
     id: none
     cause: no_anr
     symbols: [task]
-    title: {en: No ANR and no long stall was found, zh: 没有发现 ANR 或长时间阻塞}
+    title: "{reports:calm}"
     description:
       - en: "The longest task on an app's main thread took {longest_ms} ms: {task} in {package}."
         zh: "应用主线程上最长的任务耗时 {longest_ms} ms：{package} 的 {task}。"
       - {en: Only the apps whose main thread was traced can be checked for stalls., zh: 只能检查主线程被记录的应用是否阻塞。}
 
 phrases:
+  calm:
+    recorded: {en: No ANR and no long stall was found, zh: 没有发现 ANR 或长时间阻塞}
+    unrecorded:
+      en: No long main-thread stall was found, but ANR reports were not recorded
+      zh: 没有发现主线程长时间阻塞，但 ANR 报告未被记录
   window:
     anr: {en: ANR window, zh: "ANR 窗口"}
     stall: {en: main-thread stall, zh: 主线程阻塞}

@@ -1,20 +1,24 @@
 -- name: by_thread (utid)
 SELECT utid, sum(min(ts + dur, b.end_ts) - max(ts, b.start_ts)) AS ns,
-  total(iif(cpu IN (SELECT cpu FROM $cores WHERE is_small), min(ts + dur, b.end_ts) - max(ts, b.start_ts), 0)) AS small_ns
+  total(iif(cpu IN (SELECT cpu FROM $cores WHERE is_small), min(ts + dur, b.end_ts) - max(ts, b.start_ts), 0))
+      AS small_ns
 FROM $bounds b CROSS JOIN sched WHERE dur > 0 AND ts < b.end_ts AND ts + dur > b.start_ts AND utid != 0 GROUP BY utid
 
 -- name: span
 -- Scheduling may cover only part of the trace.
-SELECT min(b.end_ts, (SELECT ts FROM sched ORDER BY id DESC LIMIT 1)) - max(b.start_ts, (SELECT ts FROM sched LIMIT 1)) AS span_ns,
+SELECT min(b.end_ts, (SELECT ts FROM sched ORDER BY id DESC LIMIT 1)) - max(b.start_ts,
+    (SELECT ts FROM sched LIMIT 1)) AS span_ns,
   (SELECT max(cpu) + 1 FROM cpu) AS cores
 FROM $bounds b
 
 -- name: busiest
 WITH delays AS (
-  SELECT utid, sum(min(ts + dur, b.end_ts) - max(ts, b.start_ts)) AS ns, max(dur) AS longest FROM $bounds b CROSS JOIN thread_state
+  SELECT utid, sum(min(ts + dur, b.end_ts) - max(ts, b.start_ts)) AS ns, max(dur) AS longest
+  FROM $bounds b CROSS JOIN thread_state
   WHERE state GLOB 'R*' AND state != 'Running' AND dur > 0 AND ts < b.end_ts AND ts + dur > b.start_ts GROUP BY utid
 )
-SELECT coalesce(raw.name, t.name) AS thread, CAST(t.tid AS TEXT) AS tid, nullif(process, raw.name) AS process, r.ns / 1e6 AS cpu_ms,
+SELECT coalesce(raw.name, t.name) AS thread, CAST(t.tid AS TEXT) AS tid, nullif(process, raw.name) AS process,
+  r.ns / 1e6 AS cpu_ms,
   100.0 * r.ns / span_ns AS core_pct, d.ns / 1e6 AS runnable_ms, d.longest / 1e6 AS longest_wait_ms,
   iif(EXISTS (SELECT 1 FROM $cores WHERE is_small), 100.0 * small_ns / r.ns, NULL) AS small_core_pct, utid,
   iif(r.ns > 0.9 * span_ns AND r.ns > 3000000000, 'low', 'info') AS severity
@@ -29,7 +33,8 @@ SELECT process, sum(ns) / 1e6 AS cpu_ms FROM $by_thread JOIN $threads USING (uti
 GROUP BY process ORDER BY 2 DESC, 1
 
 -- name: load
-SELECT 100.0 * (SELECT sum(ns) FROM $by_thread) / span_ns / cores AS busy_pct, cores, span_ns / 1e6 AS span_ms, process, cpu_ms,
+SELECT 100.0 * (SELECT sum(ns) FROM $by_thread) / span_ns / cores AS busy_pct, cores, span_ns / 1e6 AS span_ms, process,
+  cpu_ms,
   iif((SELECT sum(ns) FROM $by_thread) > 0.9 * span_ns * cores AND span_ns > 1000000000, 'warning', 'info') AS severity
 FROM $span, (SELECT * FROM $headline LIMIT 1)
 
@@ -42,6 +47,7 @@ WITH held AS (
   SELECT cpu, min(value) AS khz FROM cpu_counter_track t CROSS JOIN counter ON track_id = t.id
   WHERE t.type = 'cpu_max_frequency_limit' GROUP BY cpu
 )
-SELECT cpu, sum(held.khz * ns) / sum(ns) / 1000 AS mean_mhz, top_khz / 1000 AS top_mhz, limits.khz / 1000 AS lowest_limit_mhz,
+SELECT cpu, sum(held.khz * ns) / sum(ns) / 1000 AS mean_mhz, top_khz / 1000 AS top_mhz,
+  limits.khz / 1000 AS lowest_limit_mhz,
   limits.khz < 0.8 * top_khz AS is_capped
 FROM held JOIN $cores USING (cpu) LEFT JOIN limits USING (cpu) WHERE ns > 0 GROUP BY cpu ORDER BY cpu

@@ -3,12 +3,14 @@
 -- own, so they count only in a trace that consists mostly of them.
 WITH used AS MATERIALIZED (
   SELECT k.id AS track_id, k.name, l.utid, slices
-  FROM (SELECT track_id AS id, count() AS slices FROM slice WHERE dur > 0 GROUP BY track_id) CROSS JOIN track k USING (id)
+  FROM (SELECT track_id AS id, count() AS slices FROM slice WHERE dur > 0 GROUP BY track_id)
+  CROSS JOIN track k USING (id)
   LEFT JOIN $lanes l ON l.track_id = k.id
   WHERE k.type NOT GLOB '*frame_timeline' AND k.type != 'network_packets'
 )
 SELECT track_id, coalesce(t.name, used.name) AS thread, coalesce(t.process, a.name) AS process
-FROM used LEFT JOIN $threads t USING (utid) LEFT JOIN process_track p ON p.id = track_id LEFT JOIN $apps a ON a.upid = p.upid
+FROM used LEFT JOIN $threads t USING (utid) LEFT JOIN process_track p ON p.id = track_id
+LEFT JOIN $apps a ON a.upid = p.upid
 WHERE coalesce(t.chosen, a.chosen, :package IS NULL)
   AND (utid IS NOT NULL OR (SELECT total(iif(utid IS NULL, 0, slices)) < 0.2 * total(slices) FROM used))
 
@@ -20,7 +22,8 @@ WHERE dur > 0 AND ts < b.end_ts AND ts + dur > b.start_ts LIMIT 1
 -- Self time in one pass: a slice adds its time to its own name and takes it from its parent's. A slice that never
 -- closed has no known length, so it and what it would be charged are left out.
 WITH summed AS (
-  SELECT s.name, s.category, parent.name AS parent_name, parent.category AS parent_category, parent.dur > 0 AS in_parent,
+  SELECT s.name, s.category, parent.name AS parent_name, parent.category AS parent_category,
+    parent.dur > 0 AS in_parent,
     count() AS calls, sum(min(s.ts + s.dur, b.end_ts) - max(s.ts, b.start_ts)) AS ns, max(s.dur) AS longest,
     s.track_id, s.ts, s.depth = 0 AND s.dur >= 0.99 * trace_dur() AS is_whole
   FROM $bounds b CROSS JOIN slice s LEFT JOIN slice parent ON parent.id = s.parent_id
@@ -30,7 +33,8 @@ WITH summed AS (
   SELECT name, category, calls, ns, ns AS total, longest, track_id, ts, is_whole FROM summed
   UNION ALL SELECT parent_name, parent_category, 0, -ns, 0, 0, NULL, NULL, 0 FROM summed WHERE in_parent
 )
-SELECT iif(rtrim(name, '0123456789') GLOB '?* ', rtrim(rtrim(name, '0123456789')), coalesce(name, '')) AS slice, category,
+SELECT iif(rtrim(name, '0123456789') GLOB '?* ', rtrim(rtrim(name, '0123456789')), coalesce(name, '')) AS slice,
+  category,
   sum(calls) AS calls, max(sum(ns), 0) / 1e6 AS self_ms, sum(total) / 1e6 AS total_ms, max(longest) / 1e6 AS longest_ms,
   track_id, ts AS start_ts, ts + longest AS end_ts, is_whole
 FROM entries GROUP BY slice, category
@@ -41,7 +45,8 @@ SELECT slice AS phase, self_ms, 100 * self_ms / sum(self_ms) OVER () AS share_pc
   start_ts, end_ts
 FROM $by_name JOIN $tracks USING (track_id)
 WHERE self_ms > 0 AND NOT (is_whole AND category IS 'Trace')
-  AND regexp_extract(lower(slice), '(epoll|pollonce|pollinner|^poll$|^idle$|waitforwork|wait for work|threadcontroller active)') IS NULL
+  AND regexp_extract(lower(slice),
+      '(epoll|pollonce|pollinner|^poll$|^idle$|waitforwork|wait for work|threadcontroller active)') IS NULL
 ORDER BY self_ms DESC, phase
 
 -- name: kernels

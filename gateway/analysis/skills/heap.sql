@@ -1,9 +1,11 @@
 -- name: heap_dump
 -- The last dump of the process that has the most objects in it.
-SELECT upid, graph_sample_ts AS ts, a.name AS process, count() AS objects, sum(self_size) AS bytes, sum(native_size) AS native_bytes
+SELECT upid, graph_sample_ts AS ts, a.name AS process, count() AS objects, sum(self_size) AS bytes,
+  sum(native_size) AS native_bytes
 FROM heap_graph_object CROSS JOIN $apps a USING (upid), $bounds b
 WHERE reachable AND (a.chosen OR a.name = 'pid 0') AND graph_sample_ts >= b.start_ts AND graph_sample_ts < b.end_ts
-GROUP BY upid, graph_sample_ts ORDER BY graph_sample_ts = max(graph_sample_ts) OVER (PARTITION BY upid) DESC, objects DESC, upid LIMIT 1
+GROUP BY upid, graph_sample_ts ORDER BY graph_sample_ts = max(graph_sample_ts) OVER (PARTITION BY upid) DESC,
+  objects DESC, upid LIMIT 1
 
 -- name: classes (id)
 SELECT id, superclass_id, coalesce(deobfuscated_name, name) AS name FROM heap_graph_class
@@ -27,13 +29,16 @@ WITH RECURSIVE kinds(id) AS (
 ), candidates AS (
   SELECT id FROM heap_graph_object WHERE +type_id IN kinds
   UNION
-  SELECT owned_id FROM heap_graph_reference CROSS JOIN heap_graph_object o ON o.id = owner_id CROSS JOIN $classes c ON c.id = o.type_id
+  SELECT owned_id FROM heap_graph_reference CROSS JOIN heap_graph_object o ON o.id = owner_id
+  CROSS JOIN $classes c ON c.id = o.type_id
   WHERE field_name = 'java.lang.ref.Reference.referent' AND c.name GLOB '*leakcanary.KeyedWeakReference'
 )
 SELECT o.id, c.name AS class,
   coalesce((SELECT NOT bool_value FROM heap_graph_object_data data JOIN heap_graph_primitive USING (field_set_id)
-            WHERE data.id = o.object_data_id AND field_name = 'android.app.Activity.mDestroyed'), o.id IN live) AS is_live
-FROM $heap_dump d CROSS JOIN candidates CROSS JOIN heap_graph_object o USING (id) CROSS JOIN $classes c ON c.id = o.type_id
+            WHERE data.id = o.object_data_id AND field_name = 'android.app.Activity.mDestroyed'),
+              o.id IN live) AS is_live
+FROM $heap_dump d CROSS JOIN candidates CROSS JOIN heap_graph_object o USING (id)
+CROSS JOIN $classes c ON c.id = o.type_id
 WHERE +o.upid = d.upid AND +o.graph_sample_ts = d.ts AND o.reachable
 
 -- name: heap_roots
@@ -55,20 +60,23 @@ WITH strong AS NOT MATERIALIZED (
 SELECT CAST(node_id AS INT) AS id, parent_node_id AS parent_id, 1 AS from_class FROM from_classes
 UNION ALL
 SELECT CAST(node_id AS INT), parent_node_id, 0 FROM graph_reachable_bfs!(
-  (SELECT * FROM strong WHERE EXISTS (SELECT 1 FROM $components WHERE NOT is_live AND id NOT IN (SELECT node_id FROM from_classes))),
+  (SELECT * FROM strong WHERE EXISTS (SELECT 1 FROM $components
+     WHERE NOT is_live AND id NOT IN (SELECT node_id FROM from_classes))),
   (SELECT node_id FROM $heap_roots WHERE NOT is_class))
 
 -- name: links
 -- The path to each leaked component, one reference a row. An array's element has no field.
 WITH RECURSIVE up(leaked, class, from_class, height, id, parent_id) AS (
-  SELECT c.id, class, max(from_class), 0, c.id, parent_id FROM $components c JOIN $routes USING (id) WHERE NOT is_live GROUP BY c.id
+  SELECT c.id, class, max(from_class), 0, c.id, parent_id FROM $components c JOIN $routes USING (id) WHERE NOT is_live
+  GROUP BY c.id
   UNION ALL
   SELECT leaked, class, up.from_class, height + 1, r.id, r.parent_id FROM up
   JOIN $routes r ON r.id = up.parent_id AND r.from_class = up.from_class WHERE r.parent_id IS NOT NULL AND height < 100
 )
 SELECT leaked, class, from_class, height, up.parent_id AS owner_id, owner.root_type,
   (SELECT min(coalesce(deobfuscated_field_name, field_name)) FROM heap_graph_reference
-   WHERE reference_set_id = owner.reference_set_id AND +owned_id = up.id AND field_name NOT GLOB '[[]*' AND field_name != '') AS field
+   WHERE reference_set_id = owner.reference_set_id AND +owned_id = up.id AND field_name NOT GLOB '[[]*'
+     AND field_name != '') AS field
 FROM up CROSS JOIN heap_graph_object owner ON owner.id = up.parent_id
 
 -- name: retained (id)
@@ -83,13 +91,16 @@ WITH RECURSIVE paths AS MATERIALIZED (
   SELECT leaked, class, from_class, max(height) AS top, owner_id AS holder_id, field AS holder, root_type
   FROM $links GROUP BY leaked
 ), holders AS MATERIALIZED (
-  SELECT class, holder, from_class, root_type, count() AS destroyed, sum(bytes) AS retained, min(top) AS top, holder_id, leaked
-  FROM paths LEFT JOIN $retained ON id = leaked GROUP BY class, holder ORDER BY destroyed DESC, retained DESC, holder LIMIT 10
+  SELECT class, holder, from_class, root_type, count() AS destroyed, sum(bytes) AS retained, min(top) AS top, holder_id,
+    leaked
+  FROM paths LEFT JOIN $retained ON id = leaked GROUP BY class, holder
+  ORDER BY destroyed DESC, retained DESC, holder LIMIT 10
 ), down(leaked, height, id) AS (
   SELECT leaked, top, holder_id FROM holders
   UNION
   SELECT down.leaked, down.height - 1, r.owned_id FROM down JOIN $links l USING (leaked, height)
-  CROSS JOIN heap_graph_object o ON o.id = down.id CROSS JOIN heap_graph_reference r ON r.reference_set_id = o.reference_set_id
+  CROSS JOIN heap_graph_object o ON o.id = down.id
+  CROSS JOIN heap_graph_reference r ON r.reference_set_id = o.reference_set_id
   WHERE r.owned_id IS NOT NULL AND (l.field IS NULL OR l.field = coalesce(r.deobfuscated_field_name, r.field_name))
 ), live AS (
   SELECT leaked, count() AS live FROM down JOIN $components c USING (id) JOIN holders h USING (leaked)
@@ -101,7 +112,8 @@ SELECT class, holder, iif(from_class, 'static', 'root') AS held_by, iif(from_cla
   (SELECT field FROM $links l WHERE l.leaked = h.leaked AND field IS NOT NULL
      AND regexp_extract(field, '^(java|android|dalvik|kotlin|libcore|sun|com\.android\.internal)x?\.') IS NULL
    ORDER BY height DESC LIMIT 1) AS own_field,
-  (SELECT group_concat(coalesce(field, '[]'), ' → ' ORDER BY height DESC) FROM $links l WHERE l.leaked = h.leaked) AS path
+  (SELECT group_concat(coalesce(field, '[]'), ' → ' ORDER BY height DESC) FROM $links l
+   WHERE l.leaked = h.leaked) AS path
 FROM holders h LEFT JOIN live USING (leaked) ORDER BY destroyed DESC, retained DESC, holder
 
 -- name: dominators

@@ -1,8 +1,10 @@
 -- name: presented (token)
-SELECT CAST(display_frame_token AS INT) AS token, ts + dur AS ts FROM actual_frame_timeline_slice WHERE layer_name IS NULL AND dur > 0
+SELECT CAST(display_frame_token AS INT) AS token, ts + dur AS ts FROM actual_frame_timeline_slice
+WHERE layer_name IS NULL AND dur > 0
 
 -- name: draw_order (upid, end_ts)
-SELECT d.upid, d.ts, CAST(d.end_ts AS INT) AS end_ts, f.ts + f.dur AS drawn_ts, (SELECT max(ts) FROM $presented WHERE token = display_frame_token) AS shown_ts
+SELECT d.upid, d.ts, CAST(d.end_ts AS INT) AS end_ts, f.ts + f.dur AS drawn_ts,
+  (SELECT max(ts) FROM $presented WHERE token = display_frame_token) AS shown_ts
 FROM $frames f JOIN $do_frames d ON d.rowid = do_frame WHERE NOT dropped
 
 -- name: latencies
@@ -15,18 +17,20 @@ SELECT *, (coalesce(age, 0) + coalesce(shown_ts, drawn_ts, end_ts) - ts) / 1e6 A
 
 -- name: subjects
 -- The slowest event of each app, stage by stage. People notice a response from about 100 ms.
-SELECT row_number() OVER (ORDER BY latency_ms DESC, upid) AS subject, *, age / 1e6 AS delivery_ms, (end_ts - ts) / 1e6 AS handling_ms,
+SELECT row_number() OVER (ORDER BY latency_ms DESC, upid) AS subject, *, age / 1e6 AS delivery_ms,
+  (end_ts - ts) / 1e6 AS handling_ms,
   (drawn_ts - end_ts) / 1e6 AS drawing_ms, (shown_ts - drawn_ts) / 1e6 AS display_ms, ts - coalesce(age, 0) AS start_ts,
   CASE WHEN latency_ms >= 500 THEN 'high' WHEN latency_ms >= 200 THEN 'warning' ELSE 'info' END AS severity
 FROM (SELECT *, max(latency_ms), count() AS events FROM $latencies GROUP BY upid) ORDER BY subject LIMIT 3
 
 -- name: windows
 SELECT subject AS window_id, subject, utid, start_ts AS ts, coalesce(drawn_ts, end_ts) AS end_ts, NULL AS work_cause,
-  'untraced' AS whole_cause
+  'untraced' AS whole_cause, 1 AS judges_cores
 FROM $subjects
 
 -- name: causes
-SELECT b.*, package, latency_ms, iif(share_pct >= 30, severity, 'info') AS severity FROM $blame b JOIN $subjects USING (subject)
+SELECT b.*, package, latency_ms, iif(share_pct >= 30, severity, 'info') AS severity
+FROM $blame b JOIN $subjects USING (subject)
 WHERE share_pct >= 10 AND latency_ms >= 100 ORDER BY cause_ms DESC, subject, cause, place
 
 -- name: headline

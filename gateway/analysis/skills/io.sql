@@ -1,5 +1,6 @@
 -- name: waits
-SELECT utid, io_wait, blocked_function, count() AS waits, sum(min(ts + dur, b.end_ts) - max(ts, b.start_ts)) AS ns, max(dur) AS longest,
+SELECT utid, io_wait, blocked_function, count() AS waits, sum(min(ts + dur, b.end_ts) - max(ts, b.start_ts)) AS ns,
+  max(dur) AS longest,
   ts AS start_ts, ts + dur AS end_ts
 FROM $bounds b CROSS JOIN thread_state WHERE state GLOB 'D*' AND dur > 0 AND ts < b.end_ts AND ts + dur > b.start_ts
 GROUP BY 1, 2, 3
@@ -9,7 +10,8 @@ SELECT 1 FROM thread_state WHERE io_wait IS NOT NULL UNION ALL SELECT 1 WHERE NO
 
 -- name: by_thread
 -- Many kernel threads idle in this state, so those that wait for a disk, and apps' threads, come first.
-SELECT t.name AS thread, nullif(process, t.name) AS process, sum(ns) / 1e6 AS blocked_ms, sum(iif(io_wait IS NULL, NULL, io_wait * ns)) / 1e6 AS disk_ms,
+SELECT t.name AS thread, nullif(process, t.name) AS process, sum(ns) / 1e6 AS blocked_ms,
+  sum(iif(io_wait IS NULL, NULL, io_wait * ns)) / 1e6 AS disk_ms,
   sum(waits) AS waits, max(longest) / 1e6 AS longest_ms, blocked_function, w.start_ts, w.end_ts
 FROM $waits w JOIN $threads t USING (utid) LEFT JOIN $apps a USING (upid) WHERE t.chosen
 GROUP BY utid ORDER BY disk_ms DESC, a.is_app IS 1 AND blocked_ms >= 10 DESC, blocked_ms DESC, utid

@@ -1,9 +1,11 @@
 -- name: gauges
 SELECT t.id, upid, a.name AS process, a.start_ts AS born_ts, iif(t.name = 'Heap size (KB)', 1024, 1) AS scale,
-  CASE t.name WHEN 'mem.rss' THEN 'rss' WHEN 'mem.rss.anon' THEN 'anon' WHEN 'mem.rss.file' THEN 'file' WHEN 'mem.swap' THEN 'swap'
-    WHEN 'mem.rss.shmem' THEN 'shared' WHEN 'Heap size (KB)' THEN 'java' ELSE 'gpu' END AS kind
-FROM process_counter_track t JOIN $apps a USING (upid)
-WHERE a.chosen AND t.name IN ('mem.rss', 'mem.rss.anon', 'mem.rss.file', 'mem.rss.shmem', 'mem.swap', 'Heap size (KB)', 'GPU Memory')
+  CASE t.name
+    WHEN 'mem.rss' THEN 'rss' WHEN 'mem.rss.anon' THEN 'anon' WHEN 'mem.rss.file' THEN 'file'
+    WHEN 'mem.rss.shmem' THEN 'shared' WHEN 'mem.swap' THEN 'swap' WHEN 'Heap size (KB)' THEN 'java'
+    WHEN 'GPU Memory' THEN 'gpu'
+  END AS kind
+FROM process_counter_track t JOIN $apps a USING (upid) WHERE a.chosen AND kind IS NOT NULL
 
 -- name: series (id)
 SELECT g.*, peak * scale AS peak, last_ts,
@@ -28,9 +30,12 @@ SELECT 1 FROM $series UNION ALL SELECT 1 FROM $collections UNION ALL SELECT 1 FR
 UNION ALL SELECT 1 FROM counter_track WHERE name = 'MemAvailable' LIMIT 1
 
 -- name: headline
-SELECT process, CAST(coalesce(max(iif(kind = 'rss', peak, NULL)), sum(iif(kind IN ('anon', 'file', 'shared'), peak, NULL))) AS INT) AS peak_rss,
-  CAST(max(iif(kind = 'anon', peak, NULL)) AS INT) AS peak_anon, CAST(max(iif(kind = 'file', peak, NULL)) AS INT) AS peak_file,
-  CAST(max(iif(kind = 'swap', peak, NULL)) AS INT) AS peak_swap, CAST(max(iif(kind = 'java', peak, NULL)) AS INT) AS peak_java_heap
+SELECT process, CAST(coalesce(max(iif(kind = 'rss', peak, NULL)),
+      sum(iif(kind IN ('anon', 'file', 'shared'), peak, NULL))) AS INT) AS peak_rss,
+  CAST(max(iif(kind = 'anon', peak, NULL)) AS INT) AS peak_anon,
+  CAST(max(iif(kind = 'file', peak, NULL)) AS INT) AS peak_file,
+  CAST(max(iif(kind = 'swap', peak, NULL)) AS INT) AS peak_swap,
+  CAST(max(iif(kind = 'java', peak, NULL)) AS INT) AS peak_java_heap
 FROM $series GROUP BY upid ORDER BY peak_rss DESC, upid
 
 -- name: largest
@@ -42,8 +47,8 @@ SELECT *, peak_rss / 1e6 AS peak_mb FROM $headline WHERE peak_rss > 0 LIMIT 1
 WITH floors AS (
   SELECT s.id, min(3, 4 * (c.ts - first_ts) / (last_ts - first_ts)) AS quarter, min(value) * scale AS floor
   FROM counter c CROSS JOIN $series s ON s.id = c.track_id
-  WHERE kind IN ('anon', 'java', 'gpu', 'shared', 'rss') AND last_ts - first_ts >= 2000000000 AND c.ts BETWEEN first_ts AND last_ts
-    AND peak >= 20000000
+  WHERE kind IN ('anon', 'java', 'gpu', 'shared', 'rss') AND last_ts - first_ts >= 2000000000
+    AND c.ts BETWEEN first_ts AND last_ts AND peak >= 20000000
   GROUP BY 1, 2
 ), rises AS (
   SELECT id, min(floor) AS low, max(floor) AS high, count() AS quarters, min(rise) AS least_rise
@@ -54,6 +59,8 @@ WITH floors AS (
     iif(high - low >= 200000000, 'high', 'warning') AS severity
   FROM rises JOIN $series USING (id)
   WHERE quarters = 4 AND least_rise > 0.05 * (high - low) AND high - low >= max(20000000, 0.15 * low)
+    -- A Java heap rises until its next collection, so its floor shows only over several.
+    AND (kind != 'java' OR upid IN (SELECT upid FROM $collections WHERE collections >= 4))
     -- The recorder's own buffers fill as it records.
     AND process NOT GLOB '*/traced*' AND process NOT GLOB '*/heapprofd'
 )
@@ -66,7 +73,8 @@ SELECT *, (end_ts - start_ts) / 1e9 AS span_s,
 FROM $collections ORDER BY severity = 'info', gc_ms DESC, upid
 
 -- name: kills
--- From an OOM score of 700 a process is the previous app or cached, and killing it is routine. Up to 200 the user can see or hear it.
+-- From an OOM score of 700 a process is the previous app or cached, and killing it is routine.
+-- Up to 200 the user can see or hear it.
 INCLUDE PERFETTO MODULE android.memory.lmk;
 WITH killed AS (
   SELECT ts, upid, pid, oom_score_adj, kill_reason FROM android_lmk_events
@@ -74,18 +82,21 @@ WITH killed AS (
   -- The kernel's own OOM killer, which the library does not read.
   SELECT s.ts, t.upid, NULL,
     (SELECT CAST(value AS INT) FROM counter WHERE ts <= s.ts
-       AND track_id = (SELECT id FROM process_counter_track WHERE upid = t.upid AND name = 'oom_score_adj') ORDER BY ts DESC LIMIT 1),
+       AND track_id = (SELECT id FROM process_counter_track WHERE upid = t.upid AND name = 'oom_score_adj')
+     ORDER BY ts DESC LIMIT 1),
     'KERNEL_OOM'
   FROM slice s CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads t USING (utid) WHERE s.name = 'mem.oom_kill'
 )
-SELECT coalesce(a.name, 'pid ' || k.pid) AS process, oom_score_adj, nullif(kill_reason, 'UNKNOWN') AS kill_reason, ts AS start_ts,
-  count() OVER () AS kills,
-  CASE WHEN oom_score_adj <= 0 THEN 'critical' WHEN oom_score_adj <= 200 THEN 'high' WHEN oom_score_adj >= 700 THEN 'info'
-       ELSE 'low' END AS severity
+SELECT coalesce(a.name, 'pid ' || k.pid) AS process, oom_score_adj, nullif(kill_reason, 'UNKNOWN') AS kill_reason,
+  ts AS start_ts, count() OVER () AS kills,
+  CASE WHEN oom_score_adj <= 0 THEN 'critical' WHEN oom_score_adj <= 200 THEN 'high'
+       WHEN oom_score_adj >= 700 THEN 'info' ELSE 'low' END AS severity
 FROM killed k LEFT JOIN $apps a USING (upid), $bounds b
-WHERE coalesce(a.chosen, :package IS NULL) AND ts >= b.start_ts AND ts < b.end_ts ORDER BY coalesce(oom_score_adj, 699), ts
+WHERE coalesce(a.chosen, :package IS NULL) AND ts >= b.start_ts AND ts < b.end_ts
+ORDER BY coalesce(oom_score_adj, 699), ts
 
 -- name: available
-SELECT CAST(min(value) AS INT) AS least_available, CAST(max(value) AS INT) AS most_available FROM $bounds b CROSS JOIN counter
+SELECT CAST(min(value) AS INT) AS least_available, CAST(max(value) AS INT) AS most_available
+FROM $bounds b CROSS JOIN counter
 WHERE track_id = (SELECT id FROM counter_track WHERE name = 'MemAvailable') AND ts >= b.start_ts AND ts < b.end_ts
 HAVING count() > 0

@@ -13,8 +13,10 @@ WITH RECURSIVE up(process, heap, unreleased, allocated, name, parent_id) AS (
   WHERE regexp_extract(up.name, '^(malloc|calloc|realloc|\w*memalign|aligned_alloc|operator new|std::)') IS NOT NULL
 )
 SELECT process, heap, name AS function, sum(unreleased) AS unreleased, sum(allocated) AS allocated FROM up
-WHERE parent_id IS NULL OR regexp_extract(name, '^(malloc|calloc|realloc|\w*memalign|aligned_alloc|operator new|std::)') IS NULL
+WHERE parent_id IS NULL OR regexp_extract(name,
+    '^(malloc|calloc|realloc|\w*memalign|aligned_alloc|operator new|std::)') IS NULL
 GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3
 
 -- name: headline
-SELECT process, heap, sum(unreleased) AS unreleased, sum(allocated) AS allocated FROM $allocations GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2
+SELECT process, heap, sum(unreleased) AS unreleased, sum(allocated) AS allocated FROM $allocations GROUP BY 1, 2
+ORDER BY 3 DESC, 1, 2

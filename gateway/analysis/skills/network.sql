@@ -1,6 +1,7 @@
 -- name: traffic
 INCLUDE PERFETTO MODULE android.network_packets;
-SELECT package_name AS package, sum(packet_length) AS bytes, sum(iif(direction = 'Received', packet_length, 0)) AS received,
+SELECT package_name AS package, sum(packet_length) AS bytes,
+  sum(iif(direction = 'Received', packet_length, 0)) AS received,
   sum(iif(direction = 'Transmitted', packet_length, 0)) AS sent, sum(packet_count) AS packets,
   group_concat(DISTINCT iface ORDER BY iface) AS interfaces, min(ts) AS start_ts, max(ts + dur) AS end_ts
 FROM android_network_packets, $bounds b

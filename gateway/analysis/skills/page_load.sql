@@ -1,5 +1,6 @@
 -- name: browser_events
-SELECT 1 FROM slice WHERE name GLOB 'PageLoadMetrics.*' OR name IN ('navigationStart', 'RunTask') OR category GLOB '*toplevel*' LIMIT 1
+SELECT 1 FROM slice WHERE name GLOB 'PageLoadMetrics.*' OR name IN ('navigationStart', 'RunTask')
+  OR category GLOB '*toplevel*' LIMIT 1
 
 -- name: paint_marks
 -- A trace saved from DevTools has the renderer's marks in place of the browser's metrics.
@@ -20,9 +21,12 @@ WITH loads AS (
     FROM $paint_marks WHERE navigation IS NOT NULL GROUP BY navigation)
   WHERE fcp > 0 AND NOT EXISTS (SELECT 1 FROM chrome_page_loads)
 )
-SELECT row_number() OVER (ORDER BY ts) AS number, count() OVER () AS navigations, url, fcp / 1e6 AS fcp_ms, lcp / 1e6 AS lcp_ms,
-  coalesce(lcp, fcp) / 1e6 AS load_ms, iif(lcp IS NULL, 'none', 'known') AS largest, ts AS start_ts, ts + coalesce(lcp, fcp) AS end_ts,
-  CASE WHEN lcp > 4e9 OR fcp > 3e9 THEN 'high' WHEN lcp > 2.5e9 OR fcp > 1.8e9 THEN 'warning' ELSE 'info' END AS severity,
+SELECT row_number() OVER (ORDER BY ts) AS number, count() OVER () AS navigations, url, fcp / 1e6 AS fcp_ms,
+  lcp / 1e6 AS lcp_ms,
+  coalesce(lcp, fcp) / 1e6 AS load_ms, iif(lcp IS NULL, 'none', 'known') AS largest, ts AS start_ts,
+  ts + coalesce(lcp, fcp) AS end_ts,
+  CASE WHEN lcp > 4e9 OR fcp > 3e9 THEN 'high' WHEN lcp > 2.5e9 OR fcp > 1.8e9 THEN 'warning'
+  ELSE 'info' END AS severity,
   row_number() OVER (PARTITION BY url ORDER BY ts) AS visit
 FROM loads, $bounds b WHERE ts < b.end_ts AND ts + coalesce(lcp, fcp) > b.start_ts ORDER BY ts
 
@@ -32,10 +36,13 @@ FROM $navigations HAVING count() > 0
 
 -- name: browser_tasks
 -- The web calls a main-thread task long from 50 ms.
-SELECT s.name AS task, coalesce(extract_arg(s.arg_set_id, 'task.posted_from.function_name'), extract_arg(s.arg_set_id, 'args.src_func')) AS posted_from,
+SELECT s.name AS task, coalesce(extract_arg(s.arg_set_id, 'task.posted_from.function_name'),
+    extract_arg(s.arg_set_id, 'args.src_func')) AS posted_from,
   raw.name AS thread, dur / 1e6 AS task_ms, count() OVER () AS long_tasks, ts AS start_ts, ts + dur AS end_ts
-FROM $bounds b CROSS JOIN slice s CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads t USING (utid) JOIN thread raw USING (utid)
-WHERE dur >= 50000000 AND depth = 0 AND raw.name IN ('CrRendererMain', 'CrBrowserMain', 'Chrome_InProcRendererThread') AND t.chosen
+FROM $bounds b CROSS JOIN slice s CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads t USING (utid)
+JOIN thread raw USING (utid)
+WHERE dur >= 50000000 AND depth = 0 AND raw.name IN ('CrRendererMain', 'CrBrowserMain', 'Chrome_InProcRendererThread')
+  AND t.chosen
   AND ts < b.end_ts AND ts + dur > b.start_ts
 ORDER BY dur DESC, ts
 

@@ -14,7 +14,8 @@ WITH active AS (
   ORDER BY instr(lower(a.name), lower(:package)) > 0 DESC, is_app DESC, traced_threads DESC, a.name LIMIT 30
 )
 SELECT :package AS package, name AS process, traced_threads,
-  lead(name, 1) OVER () AS second, lead(name, 2) OVER () AS third, lead(name, 3) OVER () AS fourth, lead(name, 4) OVER () AS fifth
+  lead(name, 1) OVER () AS second, lead(name, 2) OVER () AS third, lead(name, 3) OVER () AS fourth,
+  lead(name, 4) OVER () AS fifth
 FROM (SELECT 1) LEFT JOIN active WHERE NOT EXISTS (SELECT 1 FROM $matches)
 
 -- name: absent

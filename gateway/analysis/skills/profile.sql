@@ -3,7 +3,8 @@ SELECT ts, utid, callsite_id, 1 AS weight FROM perf_sample
 UNION ALL SELECT ts, utid, callsite_id, 1 FROM cpu_profile_stack_sample
 UNION ALL SELECT ts, utid, callsite_id, 1 FROM instruments_sample
 -- A profile with no timeline (collapsed stacks, pprof) may measure several things. Take its first.
-UNION ALL SELECT NULL, NULL, callsite_id, CAST(value AS INT) FROM __intrinsic_aggregate_sample WHERE aggregate_profile_id = 0
+UNION ALL SELECT NULL, NULL, callsite_id, CAST(value AS INT) FROM __intrinsic_aggregate_sample
+WHERE aggregate_profile_id = 0
 
 -- name: samples
 SELECT t.process, coalesce(t.tid = 0 AND t.name GLOB 'swapper*', 0) AS is_idle, callsite_id, sum(weight) AS samples
@@ -35,7 +36,8 @@ WITH RECURSIVE top AS (
 ), up(at, frames, stack, samples) AS (
   SELECT parent_id, 1, substr(name, 1, 120), samples FROM top JOIN $calls ON id = callsite_id
   UNION ALL
-  SELECT parent_id, frames + 1, substr(name, 1, 120) || ';' || stack, samples FROM up JOIN $calls ON id = at WHERE frames < 8
+  SELECT parent_id, frames + 1, substr(name, 1, 120) || ';' || stack, samples FROM up JOIN $calls ON id = at
+  WHERE frames < 8
 )
 SELECT iif(at IS NULL, '', '…;') || stack AS stack, sum(samples) AS samples FROM up WHERE at IS NULL OR frames = 8
 GROUP BY 1 ORDER BY 2 DESC, 1

@@ -18,7 +18,7 @@ tables:
     columns: {
       package: text, frames: number, missed: number, missed_pct: "%", deadline_ms: ms, p50_ms: ms, p90_ms: ms, p99_ms: ms,
       longest_ms: ms, worst_overrun_ms: ms, stuffed: number, mispredicted: number, dropped: number,
-      compositor_late: number, source: text, upid: id}
+      compositor_late: number, source: text, notable: number, upid: id}
   worst_frames:
     title: {en: The frames that overran most, zh: 超时最多的帧}
     limit: 8
@@ -62,6 +62,7 @@ tables:
 
 rules:
   - table: subjects
+    when: notable
     limit: 3
     id: "frames:{package}"
     cause: frames

@@ -1,10 +1,12 @@
 -- name: subjects
 -- The slowest launch of each app and type.
-SELECT row_number() OVER (ORDER BY dur DESC, ts) AS subject, * FROM $launches WHERE slowness = 1 ORDER BY subject LIMIT 4
+SELECT row_number() OVER (ORDER BY dur DESC, ts) AS subject, * FROM $launches WHERE slowness = 1
+ORDER BY subject LIMIT 4
 
 -- name: windows
-SELECT subject AS window_id, subject, main_utid AS utid, max(s.start_ts, b.start_ts) AS ts, min(s.end_ts, b.end_ts) AS end_ts,
-  NULL AS work_cause, 'untraced' AS whole_cause
+SELECT subject AS window_id, subject, main_utid AS utid, max(s.start_ts, b.start_ts) AS ts,
+  min(s.end_ts, b.end_ts) AS end_ts,
+  NULL AS work_cause, 'untraced' AS whole_cause, 1 AS judges_cores
 FROM $subjects s, $bounds b
 
 -- name: app_sections
@@ -17,7 +19,8 @@ WITH judged AS (
     CASE
       WHEN cause IN ('idle', 'process_start', 'untraced') THEN cause_ms >= 500 AND share_pct >= 30
       WHEN cause = 'cpu_work' OR cause = 'long_section' THEN (part_ms >= 150 AND share_pct >= 30) OR cause_ms >= 500
-      WHEN is_work OR cause IN ('binder', 'slow_core', 'low_frequency') THEN (cause_ms >= 100 AND share_pct >= 25) OR cause_ms >= 300
+      WHEN is_work OR cause IN ('binder', 'slow_core', 'low_frequency') THEN (cause_ms >= 100 AND share_pct >= 25)
+        OR cause_ms >= 300
       ELSE (cause_ms >= 40 AND share_pct >= 15) OR cause_ms >= 150
     END AS is_problem
   FROM $blame b JOIN $subjects USING (subject)
@@ -33,10 +36,12 @@ SELECT s.*, running_ms, runnable_ms, sleeping_ms, blocked_ms, nullif(launches, 1
   (SELECT sum(dur) / 1e6 FROM (SELECT min(j.end_ts, s.end_ts) - max(j.ts, s.ts) AS dur
    FROM $span_slices j JOIN $threads t USING (utid)
    WHERE j.name GLOB 'JIT compiling*' AND t.upid = s.upid AND j.ts < s.end_ts AND j.end_ts > s.ts)) AS jit_ms,
-  (SELECT iif(total(iif(cause IN ('idle', 'process_start', 'cpu_starvation', 'slow_core', 'low_frequency'), share_pct, 0)) > 50,
+  (SELECT iif(total(iif(cause IN ('idle', 'process_start', 'cpu_starvation', 'slow_core', 'low_frequency'), share_pct,
+         0)) > 50,
               'system', iif(total(iif(cause IN ('untraced', 'binder'), share_pct, 0)) > 50, NULL, 'app'))
    FROM $blame b WHERE b.subject = s.subject) AS side,
-  iif(launch_ms >= CASE startup_type WHEN 'hot' THEN 1500 WHEN 'warm' THEN 2000 ELSE 5000 END, 'high', 'info') AS severity
+  iif(launch_ms >= CASE startup_type WHEN 'hot' THEN 1500 WHEN 'warm' THEN 2000 ELSE 5000 END, 'high',
+      'info') AS severity
 FROM $subjects s LEFT JOIN $state_totals USING (subject) ORDER BY subject
 
 -- name: headline

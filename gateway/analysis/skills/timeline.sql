@@ -1,5 +1,6 @@
 -- name: launch_scenes
-SELECT iif(startup_type = 'unknown', 'app', startup_type) || '_start' AS type, start_ts, end_ts, launch_ms AS duration_ms, package
+SELECT iif(startup_type = 'unknown', 'app', startup_type) || '_start' AS type, start_ts, end_ts,
+  launch_ms AS duration_ms, package
 FROM $launches ORDER BY start_ts
 
 -- name: switch_scenes
@@ -21,12 +22,15 @@ WITH events AS (
   SELECT kind, upid, min(ts) AS start_ts, max(end_ts) AS end_ts, count() AS events
   FROM (SELECT *, sum(opens) OVER (PARTITION BY kind, upid ORDER BY ts) AS run FROM opened) GROUP BY kind, upid, run
 )
-SELECT CASE kind WHEN 'input' THEN iif(events >= 6, 'scroll', 'tap') WHEN 'frame' THEN 'drawing' ELSE 'jank_region' END AS type,
+SELECT CASE kind WHEN 'input' THEN iif(events >= 6, 'scroll', 'tap') WHEN 'frame' THEN 'drawing'
+  ELSE 'jank_region' END AS type,
   r.start_ts, r.end_ts, (r.end_ts - r.start_ts) / 1e6 AS duration_ms, a.name AS package
-FROM runs r JOIN $apps a USING (upid) WHERE kind = 'input' OR events >= iif(kind = 'frame', 3, 2) ORDER BY r.start_ts, type, package
+FROM runs r JOIN $apps a USING (upid) WHERE kind = 'input' OR events >= iif(kind = 'frame', 3, 2)
+ORDER BY r.start_ts, type, package
 
 -- name: anr_scenes
-SELECT iif(anr_type IS NULL, 'stall', 'anr') AS type, start_ts, end_ts, (end_ts - start_ts) / 1e6 AS duration_ms, package
+SELECT iif(anr_type IS NULL, 'stall', 'anr') AS type, start_ts, end_ts, (end_ts - start_ts) / 1e6 AS duration_ms,
+  package
 FROM $anrs ORDER BY start_ts, package
 
 -- name: screen_events
@@ -35,5 +39,7 @@ SELECT 1 FROM counter_track WHERE name = 'ScreenState' LIMIT 1
 -- name: screen_scenes
 -- The moment of each change.
 INCLUDE PERFETTO MODULE android.screen_state;
-SELECT iif(simple_screen_state = 'on', 'screen_on', 'screen_off') AS type, ts AS start_ts, ts AS end_ts, 0 AS duration_ms, NULL AS package
-FROM android_screen_state, $bounds b WHERE simple_screen_state != 'unknown' AND ts >= b.start_ts AND ts < b.end_ts ORDER BY ts
+SELECT iif(simple_screen_state = 'on', 'screen_on', 'screen_off') AS type, ts AS start_ts, ts AS end_ts,
+  0 AS duration_ms, NULL AS package
+FROM android_screen_state, $bounds b WHERE simple_screen_state != 'unknown' AND ts >= b.start_ts AND ts < b.end_ts
+ORDER BY ts

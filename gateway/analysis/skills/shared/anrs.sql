@@ -15,16 +15,18 @@ FROM (SELECT track_id, name, ts, dur FROM slice WHERE dur >= 50000000 AND depth 
       UNION ALL SELECT track_id, name, ts, dur FROM slice WHERE dur = -1 AND depth = 0) s
 CROSS JOIN $main_lanes USING (track_id), $bounds b
 WHERE ts < b.end_ts AND (dur < 0 OR ts + dur > b.start_ts) AND (dur > 0 OR (died_ts - ts >= 50000000
-  AND NOT EXISTS (SELECT 1 FROM slice WHERE track_id = s.track_id AND ts > s.ts AND depth = 1 AND name GLOB 'Choreographer#doFrame*'
-                  AND name NOT GLOB '*resynced*')))
+  AND NOT EXISTS (SELECT 1 FROM slice WHERE track_id = s.track_id AND ts > s.ts AND depth = 1
+                  AND name GLOB 'Choreographer#doFrame*' AND name NOT GLOB '*resynced*')))
 
 -- name: anrs
 -- An ANR's timestamp is the end of its stall, and its timeout depends on its type.
 INCLUDE PERFETTO MODULE android.anrs;
 WITH reported AS MATERIALIZED (
-  SELECT coalesce(r.process_name, a.name) AS package, a.upid, a.main_utid, coalesce(anr_type, 'UNKNOWN_ANR_TYPE') AS anr_type,
+  SELECT coalesce(r.process_name, a.name) AS package, a.upid, a.main_utid,
+    coalesce(anr_type, 'UNKNOWN_ANR_TYPE') AS anr_type,
     subject AS reason, r.ts - iif(timer_delay < 10000000000, timer_delay, 0) AS end_ts,
-    coalesce(anr_dur_ms, CAST(regexp_extract(subject, '[Ww]aited (\d+)ms') AS INT), default_anr_dur_ms, 5000) AS timeout_ms,
+    coalesce(anr_dur_ms, CAST(regexp_extract(subject, '[Ww]aited (\d+)ms') AS INT), default_anr_dur_ms, 5000)
+      AS timeout_ms,
     max(coalesce(a.start_ts, 0))
   FROM android_anrs r
   -- Pids are reused, and older reports give only the name.
@@ -32,9 +34,11 @@ WITH reported AS MATERIALIZED (
   WHERE :package IS NULL OR a.chosen OR r.process_name = :package
   GROUP BY error_id
 )
-SELECT package, upid, main_utid, anr_type, reason, timeout_ms, max(r.end_ts - timeout_ms * 1000000, trace_start()) AS start_ts, r.end_ts
+SELECT package, upid, main_utid, anr_type, reason, timeout_ms,
+  max(r.end_ts - timeout_ms * 1000000, trace_start()) AS start_ts, r.end_ts
 FROM reported r, $bounds b WHERE r.end_ts > b.start_ts AND r.end_ts - timeout_ms * 1000000 < b.end_ts
 UNION ALL
 SELECT package, upid, main_utid, NULL, NULL, NULL, ts, end_ts FROM $long_tasks t
 WHERE end_ts - ts >= 2000000000
-  AND NOT EXISTS (SELECT 1 FROM reported r WHERE r.upid = t.upid AND r.end_ts > t.ts AND r.end_ts - timeout_ms * 1000000 < t.end_ts)
+  AND NOT EXISTS (SELECT 1 FROM reported r
+      WHERE r.upid = t.upid AND r.end_ts > t.ts AND r.end_ts - timeout_ms * 1000000 < t.end_ts)

@@ -1,7 +1,8 @@
-# The words for the causes that wait_chain.sql finds. Startup, scrolling and ANR share them.
+# The words for the causes that blame.sql finds.
 phrases:
   cause_name:
     sleep: {en: "A sleep[ in {site}]", zh: "[{site} 中的]休眠（sleep）"}
+    unknown_wait: {en: "A sleep or wait[ in {site}]", zh: "[{site} 中的]休眠或等待"}
     lock: {en: "Waiting for a lock[ held by {peer_thread}]", zh: "等待[ {peer_thread} 持有的]锁"}
     deadlock: {en: "A deadlock[ with {peer_thread}]", zh: "[与 {peer_thread} 的]死锁"}
     binder: {en: "Waiting on binder calls", zh: "等待 Binder 调用"}
@@ -35,9 +36,12 @@ phrases:
         [The slice is {section}. ]The thread was asleep, not busy, and no other thread was found working for it:
         a timer, a device or the network ended the wait.
       zh: "[对应的 slice 是 {section}。]线程处于休眠而非忙碌，也没有找到为它工作的其他线程：等待由定时器、设备或网络结束。"
+    unknown_wait:
+      en: The thread was asleep, not busy. Without wakeup events, the trace cannot show what it waited for.
+      zh: 线程处于休眠而非忙碌。没有唤醒事件，无法得知它在等待什么。
     binder:
-      en: "[The largest part went to {peer_process}. ][It was called from {site}. ][{end_state:chain_end}]"
-      zh: "[最大的一部分由 {peer_process} 处理。][调用位置是 {site}。][{end_state:chain_end}]"
+      en: "[Calls: {sections}. ][The largest part went to {peer_process}. ][It was called from {site}. ][{end_state:chain_end}]"
+      zh: "[共 {sections} 次调用。][最大的一部分由 {peer_process} 处理。][调用位置是 {site}。][{end_state:chain_end}]"
     lock:
       en: "[The thread was blocked in {site}. ][The owner took the lock in {owner_method}. ][{end_state:chain_end}]"
       zh: "[线程阻塞在 {site}。][持有者在 {owner_method} 中加锁。][{end_state:chain_end}]"
@@ -85,6 +89,9 @@ phrases:
     sleep:
       en: "Remove the sleep or blocking call[ in {site}], or post a delayed message instead. Faster code will not help: the thread is not running."
       zh: "去掉[ {site} 中的]休眠或阻塞调用，或改用延迟消息。线程并未运行，优化代码不会有帮助。"
+    unknown_wait:
+      en: "Look for a sleep or a blocking call[ in {site}], or record again with wakeup events."
+      zh: "请查找[ {site} 中的]休眠或阻塞调用，或带上唤醒事件重新录制。"
     lock:
       en: "Do less while holding the lock[ in {owner_method}], or let this thread read a copy without it.[ {end_state:end_advice}]"
       zh: "缩短[ {owner_method} 中]持锁的范围，或让本线程无锁读取副本。[{end_state:end_advice}]"

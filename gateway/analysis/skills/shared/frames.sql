@@ -5,20 +5,22 @@ SELECT 1 FROM actual_frame_timeline_slice WHERE layer_name IS NOT NULL LIMIT 1
 
 -- name: renders (upid, ts)
 SELECT upid, utid, ts, ts + dur AS end_ts
-FROM slice s CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads USING (utid) WHERE s.name GLOB 'DrawFrame*' AND dur > 0
+FROM slice s CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads USING (utid)
+WHERE s.name GLOB 'DrawFrame*' AND dur > 0
 
 -- name: render_thread
 SELECT 1 FROM $renders LIMIT 1
 
 -- name: do_frames (upid, token)
--- One row for each doFrame, however often it draws. One that starts late takes a newer frame's number, in a child slice.
+-- One row for each doFrame, however often it draws. A late one takes a newer frame's number, in a child slice.
 WITH callbacks AS MATERIALIZED (
   SELECT id, parent_id, ts, dur, track_id, name GLOB '*resynced*' AS is_resync,
     CAST(iif(name GLOB '*resynced to *', str_split(name, ' ', 4), str_split(name, ' ', 1)) AS INT) AS token
   FROM slice WHERE name GLOB 'Choreographer#doFrame*' AND dur > 0
 ), resyncs AS MATERIALIZED (SELECT parent_id AS id, max(token) AS token FROM callbacks WHERE is_resync GROUP BY 1)
 SELECT upid, utid, ts, ts + dur AS end_ts, CAST(coalesce(r.token, c.token) AS INT) AS token,
-  (SELECT rowid FROM $renders d WHERE d.upid = t.upid AND d.ts BETWEEN c.ts AND c.ts + c.dur ORDER BY d.ts DESC LIMIT 1) AS render
+  (SELECT rowid FROM $renders d WHERE d.upid = t.upid AND d.ts BETWEEN c.ts AND c.ts + c.dur
+   ORDER BY d.ts DESC LIMIT 1) AS render
 FROM callbacks c LEFT JOIN resyncs r USING (id) CROSS JOIN $lanes USING (track_id) CROSS JOIN $threads t USING (utid)
 WHERE NOT is_resync
 
@@ -51,8 +53,26 @@ ORDER BY abs(1e9 / column1 - gap) LIMIT 1
 -- name: holdups (utid, end_ts)
 -- Other work on a UI thread that is long enough to make a frame start late. Only needed without a timeline.
 SELECT utid, ts, CAST(ts + dur AS INT) AS end_ts FROM $refresh CROSS JOIN slice CROSS JOIN $lanes USING (track_id)
-WHERE NOT EXISTS (SELECT 1 FROM $frame_timeline) AND dur > period AND depth = 0 AND name NOT GLOB 'Choreographer#doFrame*'
+WHERE NOT EXISTS (SELECT 1 FROM $frame_timeline) AND dur > period AND depth = 0
+  AND name NOT GLOB 'Choreographer#doFrame*'
   AND utid IN (SELECT utid FROM $do_frames)
+
+-- name: sliced_frames
+-- Frames without a timeline. A doFrame that draws nothing is no frame, unless RenderThread went unrecorded and there is
+-- no telling. A frame was due one period after the last if a long task filled the gap between them.
+WITH drawn AS (
+  SELECT d.upid, d.utid, d.ts, max(d.end_ts, coalesce(r.end_ts, 0)) AS end_ts, d.rowid AS do_frame,
+    lag(d.ts) OVER (PARTITION BY d.utid ORDER BY d.ts) AS last_ts
+  FROM $bounds b CROSS JOIN $do_frames d LEFT JOIN $renders r ON r.rowid = d.render
+  CROSS JOIN $apps a ON a.upid = d.upid
+  WHERE NOT EXISTS (SELECT 1 FROM $frame_timeline) AND a.chosen AND d.ts < b.end_ts AND d.end_ts > b.start_ts
+    AND (d.render IS NOT NULL OR NOT EXISTS (SELECT 1 FROM $render_thread))
+)
+SELECT *, coalesce((
+  SELECT min(f.ts, max(h.ts, last_ts + period)) FROM $holdups h
+  WHERE h.utid = f.utid AND h.end_ts BETWEEN f.ts - period AND f.ts AND h.ts BETWEEN last_ts AND last_ts + 2 * period
+), ts) AS due_from
+FROM drawn f, $refresh
 
 -- name: frames
 -- `due_from` is when the frame should have begun: one that starts late can overrun by more than its own length.
@@ -65,18 +85,6 @@ FROM (SELECT upid, token, min(ts) AS ts, max(ts + dur) - min(ts) AS dur, max(mis
       FROM $layer_frames GROUP BY upid, token) f
 LEFT JOIN $promised p USING (upid, token)
 UNION ALL
--- A doFrame that draws nothing is no frame, unless RenderThread went unrecorded and there is no telling.
--- It was due a period after the last one if a long task filled the gap between them.
-SELECT upid, ts, dur, due_from, period, ts + dur - due_from - period, ts + dur - due_from > period, 0, 0, 0, 0, NULL, do_frame
-FROM (
- SELECT *, coalesce((SELECT min(f.ts, max(h.ts, last_ts + period)) FROM $holdups h
-                     WHERE h.utid = f.utid AND h.end_ts BETWEEN f.ts - period AND f.ts AND h.ts BETWEEN last_ts AND last_ts + 2 * period),
-                    ts) AS due_from
- FROM $refresh, (
-  SELECT d.upid, d.utid, d.ts, max(d.end_ts, coalesce(r.end_ts, 0)) - d.ts AS dur, d.rowid AS do_frame,
-    lag(d.ts) OVER (PARTITION BY d.utid ORDER BY d.ts) AS last_ts
-  FROM $bounds b CROSS JOIN $do_frames d LEFT JOIN $renders r ON r.rowid = d.render CROSS JOIN $apps a ON a.upid = d.upid
-  WHERE NOT EXISTS (SELECT 1 FROM $frame_timeline) AND a.chosen AND d.ts < b.end_ts AND d.end_ts > b.start_ts
-    AND (d.render IS NOT NULL OR NOT EXISTS (SELECT 1 FROM $render_thread))
- ) f
-)
+SELECT upid, ts, end_ts - ts, due_from, period, end_ts - due_from - period, end_ts - due_from > period,
+  0, 0, 0, 0, NULL, do_frame
+FROM $sliced_frames

@@ -41,11 +41,9 @@ FROM slice s WHERE name GLOB 'launching*' AND (name = 'launching' OR name GLOB '
 -- With no marker (before Android 10 a hot start has none), a launch runs from the app's first step to its next frame.
 -- Where the system does mark launches, only a new process counts: the rest is navigation within an app.
 WITH steps AS (
-  SELECT *, (SELECT min(end_ts) FROM (
-    SELECT * FROM (SELECT end_ts FROM $draws d WHERE d.upid = l.upid AND d.ts >= l.end_ts AND is_render ORDER BY ts LIMIT 1)
-    UNION ALL
-    SELECT * FROM (SELECT end_ts FROM $draws d WHERE d.upid = l.upid AND d.ts >= l.end_ts
-                   AND NOT EXISTS (SELECT 1 FROM $draws WHERE upid = l.upid AND is_render) ORDER BY ts LIMIT 1))) AS drawn_ts
+  SELECT *, coalesce(
+    (SELECT end_ts FROM $draws d WHERE d.upid = l.upid AND d.ts >= l.end_ts AND is_render ORDER BY ts LIMIT 1),
+    (SELECT end_ts FROM $draws d WHERE d.upid = l.upid AND d.ts >= l.end_ts ORDER BY ts LIMIT 1)) AS drawn_ts
   FROM $lifecycle l WHERE name != 'reportFullyDrawn'
     AND NOT EXISTS (SELECT 1 FROM $marked m WHERE l.ts BETWEEN m.ts AND m.ts + m.dur)
 ), shown AS (

@@ -16,7 +16,8 @@ WITH layers AS (
   SELECT upid, min(name) AS name FROM thread WHERE name GLOB '[a-z]*.[a-z]*' GROUP BY upid
 ), named AS (
   SELECT upid, pid, android_appid AS uid, start_ts, end_ts, mains.utid AS main_utid,
-    coalesce(iif(p.name IN ('<pre-initialized>', 'zygote', 'zygote64', 'usap64') AND mains.name GLOB '*.*', mains.name, NULL),
+    coalesce(iif(p.name IN ('<pre-initialized>', 'zygote', 'zygote64', 'usap64') AND mains.name GLOB '*.*', mains.name,
+          NULL),
              nullif(p.name, ''), layers.name, mains.name, dotted.name, 'pid ' || pid) AS name
   FROM process p LEFT JOIN layers USING (upid) LEFT JOIN mains USING (upid) LEFT JOIN dotted USING (upid)
   WHERE upid != 0
@@ -32,7 +33,8 @@ SELECT *,
 FROM named
 
 -- name: threads (utid)
-SELECT utid, tid, upid, iif(is_main_thread AND (a.is_app OR t.name IS NULL), 'main', coalesce(t.name, 'tid ' || tid)) AS name,
+SELECT utid, tid, upid, iif(is_main_thread AND (a.is_app OR t.name IS NULL), 'main',
+    coalesce(t.name, 'tid ' || tid)) AS name,
   coalesce(a.name, t.name, 'tid ' || tid) AS process, coalesce(is_main_thread, 0) AS is_main, is_idle,
   a.start_ts AS born_ts, coalesce(a.chosen, :package IS NULL OR :package = t.name, 0) AS chosen
 FROM thread t LEFT JOIN $apps a USING (upid)
