@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from gateway.analysis.claims import check_claims
+from gateway.analysis.claims.check import check_claims
 from gateway.analysis.evidence import Column, Display, Evidence, Meta, Table
 
 WORDINGS = [

@@ -12,7 +12,7 @@ from gateway.analysis.evidence import Cell, Column, Evidence, Finding, Language
 from gateway.analysis.survey import Survey
 
 #: In UTF-8 bytes. With the system prompt and the tools' definitions, the first request stays under 15 KB.
-MAX_EVIDENCE_BYTES = 6000
+MAX_EVIDENCE_BYTES = 5400
 MAX_FINDINGS_BYTES = 2600
 MAX_FIRST_TABLE_CHARS = 1100
 MAX_TABLE_CHARS = 6000
@@ -39,11 +39,10 @@ def first_message(
     history: Sequence[tuple[str, str]] = (),
     seen: Collection[str] = (),
 ) -> str:
-    """`history` is the conversation to rebuild; `seen` has the ids of the tables that the model was already given."""
+    """`history` is the conversation to rebuild; `seen` has the ids of the tables that earlier turns measured."""
     tables = [table for table in survey.evidence if table.meta.evidence_ref_id not in seen]
-    new = {table.meta.evidence_ref_id for table in tables}
-    findings = [finding for finding in survey.findings if new.intersection(finding.evidence_refs[:1])]
-    data = _findings(findings)
+    # An earlier turn may have had no room for this scene's findings, so the first of them are always given.
+    data = _findings(survey.findings, MAX_FINDINGS_BYTES if tables else MAX_FINDINGS_BYTES // 2)
     data += [f"Skill {skill} failed: {error[:200]}" for skill, error in survey.errors.items()]
     data += [f"{each.target}: {each.status}" for each in survey.identities if each.status != "resolved"]
     if comparison:
@@ -51,7 +50,7 @@ def first_message(
     listed = [table for table in tables if table.display.chart != "frames"]
     room = MAX_EVIDENCE_BYTES - len("\n".join(data).encode())
     shown = _fitting(["\n" + _table(table, 0, MAX_FIRST_TABLE_CHARS) for table in listed], room)
-    if rest := [table.meta.evidence_ref_id for table in tables if table not in listed[: len(shown)]]:
+    if rest := [table.meta.evidence_ref_id for table in survey.evidence if table not in listed[: len(shown)]]:
         shown.append("\nMore tables, for fetch_artifact: " + " ".join(rest[:30]))
     parts = [
         _history(history),
@@ -86,7 +85,7 @@ def filled_columns(evidence: Evidence) -> list[int]:
     return [n for n in every if evidence.meta.source != "skill" or any(row[n] is not None for row in rows)]
 
 
-def _findings(findings: Sequence[Finding]) -> list[str]:
+def _findings(findings: Sequence[Finding], room: int = MAX_FINDINGS_BYTES) -> list[str]:
     lines = [
         f"- {finding.severity}: {finding.title}. {finding.description}"
         + "".join(f" [{ref}#{finding.row}]" for ref in finding.evidence_refs[:1])
@@ -94,7 +93,7 @@ def _findings(findings: Sequence[Finding]) -> list[str]:
         # Damage to the trace qualifies all the rest, so it must not be what is cut.
         for finding in sorted(findings, key=lambda finding: finding.scene != "quality" or finding.severity == "info")
     ]
-    return ["Findings, ranked:", *_fitting(lines, MAX_FINDINGS_BYTES)] if lines else []
+    return ["Findings, ranked:", *_fitting(lines, room)] if lines else []
 
 
 def _table(evidence: Evidence, offset: int, max_chars: int) -> str:

@@ -30,6 +30,8 @@ FLOORS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3, "B": 1e6, "KB": 1e3, "MB":
 #: In a few runs, a cause counts as new only if it explains this many times the reference's time, and this much more.
 NEW_FACTOR, NEW_MS = 3, 10
 MAX_CHANGES = 60
+MAX_RUNS = 100
+BASELINE_NAME = r"^\w[\w.+-]{0,63}$"
 
 Verdict = Literal["regression", "new", "higher", "improvement", "gone", "lower", "one_side", "noise"]
 _ORDER = ("regression", "new", "higher", "improvement", "gone", "lower", "one_side", "noise")
@@ -87,8 +89,12 @@ class Comparison(Model):
         return [
             [
                 change.name,
-                _spread_text(change.reference, change.unit),
-                _spread_text(change.current, change.unit),
+                *(
+                    label(language, "absent")
+                    if change.kind == "cause" and side and not side.high
+                    else _spread_text(side, change.unit)
+                    for side in (change.reference, change.current)
+                ),
                 ("" if change.change is None else f"{change.change:+,.1f} {change.unit or ''}".strip())
                 + ("" if change.change_pct is None else f" ({change.change_pct:+,.0f}%)"),
                 label(language, change.verdict),

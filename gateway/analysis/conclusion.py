@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from gateway.analysis.claims import Claim, ClaimVerification
 from gateway.analysis.evidence import Finding, Gap, Language
@@ -10,6 +11,7 @@ from gateway.analysis.survey import Survey
 from gateway.analysis.unseen import UNSEEN
 
 MAX_ANSWER_CHARS = 60_000
+MAX_ANSWER_NUMBERS = 3000
 MAX_LISTED_FINDINGS = 8
 
 
@@ -18,8 +20,12 @@ def normalise(text: str, language: Language) -> str:
     # Some models write their reasoning into the answer, or wrap all of it in a fence.
     text = re.sub(r"\A<think(?:ing)?>.*?</think(?:ing)?>\s*", "", text, flags=re.DOTALL)
     text = re.sub(r"\A(`{3,})(?:markdown|md)\n(.*)\n\1\Z", r"\2", text, flags=re.DOTALL)
-    if len(text) > MAX_ANSWER_CHARS:
-        text = text[: MAX_ANSWER_CHARS - 100].rstrip("0123456789.,") + f"…\n\n{label(language, 'cut')}"
+    surplus = next(islice(re.finditer(r"\d+", text), MAX_ANSWER_NUMBERS, None), None)
+    if surplus or len(text) > MAX_ANSWER_CHARS:
+        text = (
+            text[: min(MAX_ANSWER_CHARS - 100, surplus.start() if surplus else len(text))].rstrip("0123456789.,")
+            + f"…\n\n{label(language, 'cut')}"
+        )
     return text or label(language, "no_answer")
 
 

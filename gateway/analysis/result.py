@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from gateway.analysis.briefing import prompt_text
-from gateway.analysis.claims import ClaimVerification, check_claims
+from gateway.analysis.claims import ClaimVerification
 from gateway.analysis.comparison import Comparison
 from gateway.analysis.conclusion import from_findings, marked, normalise
 from gateway.analysis.definitions import Strategy
@@ -135,6 +135,8 @@ class Result(Model):
 
 
 def finalise(draft: Draft, strategy: Strategy) -> Result:
+    from gateway.analysis.claims.check import check_claims
+
     survey, language = draft.survey, draft.language
     witnessed = [*survey.evidence, *draft.evidence, *([draft.comparison.evidence] if draft.comparison else [])]
     tables = {each.meta.evidence_ref_id: each for each in witnessed}

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path
 from pydantic import Field
 
-from gateway.analysis.comparison import compare
+from gateway.analysis.comparison import BASELINE_NAME, MAX_RUNS, compare
 from gateway.analysis.evidence import Language
 from gateway.api.access import Analyst, Viewer
 from gateway.errors import BadInput
@@ -14,11 +14,9 @@ from gateway.sessions import memory
 from gateway.sessions.request import Id
 from gateway.tenants import quotas
 
-MAX_RUNS = 100
-
 router = APIRouter(prefix="/api", tags=["comparisons"])
 
-Name = Annotated[str, Path(pattern=r"^\w[\w.+-]{0,63}$")]
+Name = Annotated[str, Path(pattern=BASELINE_NAME)]
 Runs = Annotated[list[Id], Field(max_length=MAX_RUNS, description="Ids of sessions or runs.")]
 
 

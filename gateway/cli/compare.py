@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from gateway.cli.analyses import DEFAULT_QUESTION, Package, upload
+from gateway.cli.analyses import DEFAULT_QUESTION, Package, _is_id, upload
 from gateway.cli.show import print_comparison, print_table
 from gateway.cli.terminal import Format, connect, emit, say
 from gateway.errors import BadInput, GatewayError
@@ -48,12 +48,13 @@ def compare(
         raise BadInput(
             "REFERENCE_REQUIRED", "Give either --reference or --baseline.", "`smp compare new/ --reference old/`"
         )
-    with connect("pools" if any(Path(each).exists() for each in [*runs, *(reference or [])]) else "nothing") as client:
+    current, before = _expand(runs), _expand(reference or [])
+    with connect("pools" if any(isinstance(each, Path) for each in current + before) else "nothing") as client:
         if baseline:
             client.request("GET", f"/api/baselines/{part(baseline)}")  # before the long work
         body = {
-            "current": _ids(client, runs, query, package),
-            "reference": _ids(client, reference or [], query, package),
+            "current": _ids(client, current, query, package),
+            "reference": _ids(client, before, query, package),
             "baseline": baseline,
         }
         reply = client.request("POST", "/api/comparisons", json=body)["comparison"]
@@ -74,10 +75,14 @@ def save(
     name: str, runs: Runs, query: Query = DEFAULT_QUESTION, package: Package = None, format: Format = "text"
 ) -> None:
     """Save runs as a baseline, replacing any of that name."""
+    from gateway.analysis.comparison import BASELINE_NAME
     from gateway.client import part
 
-    with connect("pools" if any(Path(each).exists() for each in runs) else "nothing") as client:
-        body = {"runs": _ids(client, runs, query, package)}
+    if not re.fullmatch(BASELINE_NAME, name):
+        raise BadInput("INVALID_REQUEST", "That is no name for a baseline.", "Use up to 64 letters, digits and . + - _")
+    given = _expand(runs)
+    with connect("pools" if any(isinstance(each, Path) for each in given) else "nothing") as client:
+        body = {"runs": _ids(client, given, query, package)}
         saved = client.request("PUT", f"/api/baselines/{part(name)}", json=body)["baseline"]
     emit(format, saved, lambda: say(f"Saved the baseline {name}. Runs: {len(saved['runs'])}."))
 
@@ -102,21 +107,31 @@ def rm(name: str) -> None:
     say(f"Deleted the baseline {name}.")
 
 
-def _ids(client: "Client", runs: list[str], query: str, package: str | None) -> list[str]:
-    ids = []
+def _expand(runs: list[str]) -> list[str | Path]:
+    """Ids as they are, and the files of each path. It refuses what the gateway would, before the long work."""
+    from gateway.analysis.comparison import MAX_RUNS
+
+    found: list[str | Path] = []
     for given in runs:
         path = Path(given)
-        if re.fullmatch("[0-9a-f]{16}", given) and not path.exists():
-            ids.append(given)
-            continue
+        if _is_id(given):
+            found.append(given)
+        elif path.is_file():
+            found.append(path)
         # A benchmark's output folder has its summary beside the traces.
-        inside = (
-            each for each in path.glob("[!.]*") if each.is_file() and not each.name.endswith("benchmarkData.json")
-        )
-        if not (files := sorted(inside) if path.is_dir() else [path]):
-            raise BadInput("FILE_UNREADABLE", f"{path} holds no files.", "Give a folder of traces.")
-        for file in files:
-            say(f"Measuring {file}")
-            run = client.analyze(upload(client, str(file)), query, provider_id="none", options={"packageName": package})
-            ids.append(client.result(run)["runId"])
-    return ids
+        elif files := [each for each in path.glob("[!.]*") if each.is_file() and "benchmarkData" not in each.name]:
+            found += sorted(files)
+        else:
+            raise BadInput("FILE_UNREADABLE", f"{path} is no file, id or folder of traces.", "Check the path.")
+    if len(found) > MAX_RUNS:
+        raise BadInput("TOO_MANY_RUNS", f"That is {len(found):,} runs, and a side may have {MAX_RUNS}.", "Give fewer.")
+    return found
+
+
+def _ids(client: "Client", runs: list[str | Path], query: str, package: str | None) -> list[str]:
+    def measure(file: Path) -> str:
+        say(f"Measuring {file}")
+        run = client.analyze(upload(client, str(file)), query, provider_id="none", options={"packageName": package})
+        return str(client.result(run)["runId"])
+
+    return [measure(each) if isinstance(each, Path) else each for each in runs]

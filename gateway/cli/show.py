@@ -97,7 +97,7 @@ def print_result(wire: "Json") -> None:
 
 
 def _print_answer(result: "Result") -> None:
-    from gateway.analysis.claims import find_citations
+    from gateway.analysis.claims.citations import find_citations
     from gateway.analysis.conclusion import marked, tally
 
     claims = result.claim_verification_result

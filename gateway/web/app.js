@@ -44,6 +44,7 @@ function shell() {
     const { signal } = leaving;
     if (kind === "settings") fill(main, settings(id));
     else fill(main, ["trace", "session"].includes(kind) && id ? workspace(kind, id, tab, signal) : home(signal));
+    main.focus();
     dispatchEvent(new Event("sessions"));
   };
   addEventListener("hashchange", route);

@@ -81,7 +81,7 @@ export async function composer(trace, session, last, ask, signal) {
     if (stop.parentNode) fill(action, send);
   }
 
-  requestAnimationFrame(() => document.activeElement.closest("nav") || text.focus());
+  requestAnimationFrame(() => document.activeElement.closest("input, dialog") || text.focus());
   return { element, narrow, during };
 }
 

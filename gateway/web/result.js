@@ -15,7 +15,7 @@ export async function result(path, trace, signal) {
   element.onclick = (event) => follow(event, element);
   for (const finding of me.perfettoUiUrl && trace ? element.querySelectorAll("[data-start]") : []) {
     const open = () => openInPerfetto(trace, finding.dataset.start, finding.dataset.end);
-    finding.firstElementChild.append(" ", button("Open in Perfetto", open, ".plain-button.inline"));
+    (finding.querySelector("details > p") ?? finding.firstElementChild).append(" ", button("Open in Perfetto", open, ".plain-button.inline"));
   }
   return element;
 }
@@ -52,7 +52,7 @@ function follow(event, source) {
 /** The cell's row from top to bottom, since a wide table does not fit the panel. */
 function record(cell) {
   const headings = [...(cell.closest("table").tHead?.rows[0].cells ?? [])];
-  const pairs = headings.map((heading, n) => [heading, cell.parentElement.cells[n]]).filter(([, each]) => each.textContent !== "–");
+  const pairs = headings.map((heading, n) => [heading, cell.parentElement.cells[n]]).filter(([, each]) => !["–", ""].includes(each.textContent));
   return h("dl", pairs.map(([heading, each]) => h(each === cell ? "div.target" : "div", h("dt", heading.textContent.replace("#", "row")), h("dd", each.textContent))));
 }
 

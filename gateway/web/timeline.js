@@ -26,7 +26,11 @@ export function timeline(trace, narrow, signal) {
     }
 
     const lanes = [...Map.groupBy(scenes, (scene) => scene.type)].map(([type, each]) => [h("span", name(type)), lane(each.map(mark))]);
-    const axis = h("div.axis", [0, 0.25, 0.5, 0.75, 1].map((share) => h("span", share ? duration(share * span) : "0")));
+    const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(span / 6))).find((n) => n >= span / 6);
+    const axis = h("div.axis");
+    for (let at = 0; at < span * 0.92; at += step) {
+      axis.appendChild(h("span", at ? duration(at) : "0")).style.left = `${(100 * at) / span}%`;
+    }
     const heading = h("div.heading", h("h2", "Timeline"), narrow && h("span.quiet", "Choose a scene to ask about it alone"));
     return h("section.card.timeline", heading, h("div.lanes", lanes, h("span"), axis));
   });

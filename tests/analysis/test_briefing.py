@@ -1,7 +1,7 @@
 import re
 
 from gateway.analysis.briefing import first_message, system_prompt, table_text
-from gateway.analysis.claims import find_citations
+from gateway.analysis.claims.citations import find_citations
 from gateway.analysis.definitions import Strategy
 from gateway.analysis.survey import Survey
 from tests.analysis.results import EVIDENCE, finding, table
@@ -40,7 +40,8 @@ def test_a_follow_up_repeats_no_table_and_a_rebuilt_one_has_the_history():
     survey = Survey(findings=[finding()], evidence=EVIDENCE)
     assert "A sleep took 100.2 ms. That is 64%. [s.causes#0]" in first_message("Why?", survey, STRATEGY)
     seen = {each.meta.evidence_ref_id for each in EVIDENCE}
-    assert first_message("And?", survey, STRATEGY, seen=seen) == "Question: And?"
+    again = first_message("And?", survey, STRATEGY, seen=seen)
+    assert "A sleep took" in again and "s.launch" in again and "#ROW" not in again
     assert "Question: Why?\nAnswer: Sleep." in first_message("And?", survey, STRATEGY, history=[("Why?", "Sleep.")])
 
 

@@ -4,7 +4,7 @@ from hypothesis import settings as budget
 from hypothesis import strategies as st
 
 from benchmarks.claims import measure
-from gateway.analysis.claims import check_claims
+from gateway.analysis.claims.check import check_claims
 from tests.analysis.results import EVIDENCE
 
 
@@ -21,10 +21,10 @@ def failed(answer):
     [
         ("It slept 100.2 ms [s.causes#0].", 1),
         ("It slept 100ms, or 0.1 s, or 100,200 µs, or 1.002e8 ns [s.causes#0].", 4),
-        ("A 100-ms sleep, **100.2** ms, _100.2 ms_, `100.2 ms`, 100.2\u00a0milliseconds [s.causes#0.dur_ms].", 5),
-        ("About 160 ms, roughly 150 ms, ~0.16 s, over 150 ms, under 160 ms, 150+ ms [s.launch#0].", 6),
+        ("A 100-ms sleep: **100.2** ms; _100.2 ms_; `100.2 ms`; 100.2\u00a0milliseconds [s.causes#0.dur_ms].", 5),
+        ("About 160 ms, roughly 150 ms, ~0.16 s, over 150 ms, under 160 ms; 150+ ms [s.launch#0].", 6),
         ("Full display took 1.7 s (1,659.6 ms) [s.launch#0].", 2),
-        ("RSS is 428 MB, 408 MB, 408.3 MiB, 0.4 GB or 428,122,112 bytes [m.rss#0].", 5),
+        ("RSS is 428 MB (408 MB), 408.3 MiB, 0.4 GB or 428,122,112 bytes [m.rss#0].", 5),
         ("There are 15,267 rows, about 15k, or 1.5万 [m.rss#0].", 3),
         ("It began at 9007199254740993 [s.launch#0].", 1),
         ("The system waited 5 s [a.anr#0], 12.5 ms less, a change of -12.5 ms or −12.5 ms [a.anr#0].", 4),
@@ -88,6 +88,8 @@ def test_right_numbers_are_verified(answer, numbers):
         ("Sleep took 100.2 ms [s.causes#0] and binder 100.2 ms in all [s.causes#1].", "100.2 ms"),
         ("Causes [s.causes]:\n- binder: 100.2 ms", "100.2 ms"),
         ("| Name | Time (s) |\n|--|--|\n| a | 100.2 [s.causes#0] |", "100.2"),
+        ("They took 100.2, 24 and 23.8 ms [s.causes#0-2].", "24"),
+        ("Both took 100.2 ms [=s.causes#0.dur_ms + s.causes#1.dur_ms].", "100.2 ms"),
         ("You should remove the 120 ms sleep.", "120 ms"),
         ("You should fix it, since it sleeps for 120 ms.", "120 ms"),
         ("The lock would block the thread for 120 ms.", "120 ms"),
@@ -174,6 +176,16 @@ def test_any_text_gives_claims_that_lie_in_order_within_it(answer):
     for claim in check_claims(answer, EVIDENCE).claim_results:
         assert done <= claim.start < claim.end and answer[claim.start : claim.end] == claim.text
         done = claim.end
+
+
+def test_an_answer_that_asks_for_too_much_work_is_marked_where_the_check_stops(monkeypatch):
+    monkeypatch.setattr("gateway.analysis.claims.check.MAX_WORK", 20)
+    first, *_, last = check_claims("It slept 100.2 ms [s.causes#0]. " * 9, EVIDENCE).claim_results
+    assert (first.status, last.status, last.reason) == (
+        "verified",
+        "mismatch",
+        "the answer cites more than can be checked",
+    )
 
 
 def test_a_sample_of_the_measurement():

@@ -1,16 +1,15 @@
-import random
-
 import pytest
 
+from benchmarks.comparison import trips
 from gateway.analysis.comparison import _chance, as_reference, compare
 from gateway.analysis.result import worst_severity
 from gateway.analysis.survey import Survey
 from tests.analysis.results import finding, result, table
 
 
-def run(launch_ms, sleep_ms=None, package="app", others=()):
-    columns = {"package": "text", "launches": "number", "launch_ms": "ms"} | {f"m{n}": "ms" for n in range(len(others))}
-    headline = table("startup.headline", columns, [[package, 1, launch_ms, *others]])
+def run(launch_ms, sleep_ms=None, package="app"):
+    columns = {"package": "text", "launches": "number", "launch_ms": "ms"}
+    headline = table("startup.headline", columns, [[package, 1, launch_ms]])
     return Survey(evidence=[headline], findings=[finding(explained_ms=sleep_ms)] if sleep_ms else [])
 
 
@@ -46,22 +45,9 @@ def test_several_runs_give_a_regression_with_its_spread():
     assert made.claim_verification_result.verified_claim_count == 2
 
 
-def trips(runs, factor, trials):
-    """Ten measures with 5% noise; one run in ten is also up to twice as slow in all of them."""
-    rng = random.Random(runs)
-
-    def noisy(scale, outliers):
-        slow = rng.uniform(1, 2) if outliers and rng.random() < 0.1 else 1
-        values = [200 * slow * rng.lognormvariate(0, 0.05) for _ in range(10)]
-        return run(values[0] * scale, others=values[1:])
-
-    sides = ([[noisy(scale, factor == 1) for _ in range(runs)] for scale in (factor, 1)] for _ in range(trials))
-    return sum(compare(*pair).severity != "info" for pair in sides)
-
-
 @pytest.mark.parametrize("runs", [1, 3, 5, 10])
 def test_noise_does_not_trip_the_gate(runs):
-    assert trips(runs, 1, trials=100) <= (runs > 1)
+    assert trips(runs, 1, trials=100, outliers=True) <= (runs > 1)
 
 
 def test_a_real_slowdown_does():

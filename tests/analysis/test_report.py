@@ -47,7 +47,7 @@ def charted(name):
     for chart, names in CHARTS.items():
         columns = {column: "ms" if column.endswith("_ms") else kind.get(column, "text") for column in names}
         row = [cell.get(column, name if columns[column] == "text" else 12.5) for column in names]
-        tables.append(table(f"c.{chart}", columns, [row, [None] * len(row)], chart=chart))
+        tables.append(table(f"s.{chart}", columns, [row, [None] * len(row)], chart=chart))
     return tables
 
 
@@ -82,9 +82,7 @@ def test_hostile_names_stay_text_everywhere():
         page = Page(html)
         page.assert_inert()
         assert "<script>alert(1)</script>" in page.text and not re.search("[\x1b\u202e]", html)
-        assert [attrs["class"] for tag, attrs in page.tags if tag == "figure"] == sorted(
-            CHARTS, key=lambda kind: kind != "frames"
-        )
+        assert {attrs["class"] for tag, attrs in page.tags if tag == "figure"} == set(CHARTS)
 
 
 def test_a_stored_result_gives_the_same_page():

@@ -69,6 +69,12 @@ def test_what_the_trace_does_not_hold_is_the_verdict_with_how_to_record_it():
     assert "sleep" not in made.conclusion
 
 
+def test_an_endless_answer_is_cut_and_says_so():
+    for endless in ("word " * 20_000, "v1 " * 4000):
+        answer = result(endless).answer
+        assert len(answer) < len(endless) and answer.endswith("cut short here.") and result(answer).answer == answer
+
+
 def test_a_run_that_stopped_early_says_so():
     made = result("So far.", termination_reason="turn budget")
     assert made.partial and made.conclusion.endswith("⚠ Partial answer: turn budget")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.analysis.claims import check_claims
+from gateway.analysis.claims.check import check_claims
 from gateway.analysis.report import render
 from gateway.analysis.verify import read_report
 from gateway.synthetic import make

@@ -5,28 +5,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Literal
+from itertools import islice
 
-from gateway.analysis.claims.citations import (
-    CellRef,
-    Citation,
-    Value,
-    cited_values,
-    find_citations,
-    row_values,
-)
+from gateway.analysis.claims import Claim, ClaimVerification, Status
+from gateway.analysis.claims.citations import Citation, find_citations
 from gateway.analysis.claims.layout import Layout
 from gateway.analysis.claims.quantities import Quantity, find_quantities
-from gateway.analysis.claims.units import UNIT_PATTERN, convert, unit_named
+from gateway.analysis.claims.units import UNIT_PATTERN, Unit, convert, unit_named
+from gateway.analysis.claims.values import Reader, Value
 from gateway.analysis.evidence import Evidence
-from gateway.model import Model
 
 #: How many of the citations around a number it is compared with, nearest first.
 MAX_CITATIONS = 8
 #: How many of the values that an answer cites it may repeat, rounded, with no citation.
-MAX_REPEATED = 200
-
-Status = Literal["verified", "agent_query", "advice", "mismatch", "uncited"]
+MAX_REPEATED = 100
+#: Cells read or compared for one answer. Numbers past it are marked as unverified.
+MAX_WORK = 50_000
 
 _HEADING_UNIT = re.compile(rf"(?:^\s*|[(（\[,/_ ])({UNIT_PATTERN})[)）\]*\s\x01]*$|^[\s*]*(%)")
 _RANK_HEADING = re.compile(r"[\s*]*(?:#|no\.?|rank|step|order|priority|序号|排名|优先级)[\s*]*", re.I)
@@ -45,33 +39,6 @@ _SETS_A_TARGET = re.compile(
 _WORD_AND_DIGITS = re.compile(r"(?<![^\s`\"'(*\\])([^\s`\"'(*\\]{1,80} [#(]?\d+)")
 
 
-class Claim(Model):
-    """One number. `start` and `end` count the code points of the answer."""
-
-    text: str
-    start: int
-    end: int
-    status: Status
-    #: What it matched; for a mismatch, the closest of the values cited.
-    cells: list[CellRef] = []
-    formula: str | None = None
-    evidence_value: str | None = None
-    #: What is wrong with its citation, if anything.
-    reason: str | None = None
-
-    @property
-    def unsupported(self) -> bool:
-        return self.status in ("mismatch", "uncited")
-
-
-class ClaimVerification(Model):
-    status: Literal["passed", "failed", "not_checked"]
-    checked_claim_count: int
-    verified_claim_count: int
-    unsupported_claim_count: int
-    claim_results: list[Claim]
-
-
 def check_claims(answer: str, evidence: Sequence[Evidence]) -> ClaimVerification:
     claims = _Check(answer, evidence).claims()
     checked = sum(claim.status != "advice" for claim in claims)
@@ -85,9 +52,8 @@ def check_claims(answer: str, evidence: Sequence[Evidence]) -> ClaimVerification
     )
 
 
-def match_row(text: str, evidence: Evidence, row: int) -> list[Claim]:
-    """The numbers of a plain text that one row holds, such as those of a finding."""
-    values = row_values(evidence, row) if 0 <= row < len(evidence.data.rows) else []
+def match_values(text: str, values: list[Value]) -> list[Claim]:
+    """The numbers of a plain text, such as a finding's, that are among these values."""
     matches = [(quantity, _best(quantity, values)) for quantity in find_quantities(text)]
     return [_claim(text, quantity, "verified", value) for quantity, value in matches if value]
 
@@ -97,39 +63,58 @@ class _Check:
         self.answer = answer
         self.tables = {each.meta.evidence_ref_id: each for each in evidence}
         self.layout = Layout(answer, find_citations(answer, self.tables))
+        self.reader = Reader(self.tables)
+        self.compared = 0
+        #: What has matched its own citation: by sentence, and by the number as it was written.
+        self.used: set[tuple[tuple[int, int], Value]] = set()
+        self.stated: dict[tuple[Decimal, Unit | None], Value] = {}
         self.resolved: dict[tuple[str, int], tuple[list[Value], str | None]] = {}
 
     def claims(self) -> list[Claim]:
         layout = self.layout
         quantities = [each for found in find_quantities(layout.text) if (each := self._measurement(found))]
-        cited = [self._values(q, layout.attached(q.end) or layout.own(q.start)) for q in quantities]
-        matches = [_best(quantity, values) for quantity, (values, _) in zip(quantities, cited, strict=True)]
-        matched = [(quantity, match) for quantity, match in zip(quantities, matches, strict=True) if match]
-        used = {(layout.sentence(quantity.start), match) for quantity, match in matched}
-        stated = {(quantity.value, quantity.unit): match for quantity, match in matched}
-        measured = list({(v.number, v.unit, v.by_agent): v for _, v in matched if v.unit}.values())[:MAX_REPEATED]
+        cited = [self._values(each, layout.attached(each.end) or layout.own(each.start)) for each in quantities]
+        matches: list[Value | None] = [None] * len(quantities)
+        taken: set[tuple[int, Value | None]] = set()
+        # Each number of a list or a range needs a cell of its own. The more exact choose first.
+        for n, quantity in sorted(enumerate(quantities), key=lambda pair: pair[1].step):
+            free = [value for value in cited[n][0] if not quantity.series or (quantity.series, value) not in taken]
+            matches[n] = _best(quantity, free)
+            taken.add((quantity.series, matches[n]))
+        for quantity, match in zip(quantities, matches, strict=True):
+            if match:
+                self.used.add((layout.sentence(quantity.start), match))
+                self.stated.setdefault((quantity.value, quantity.unit), match)
         claims = []
         for quantity, (values, reason), match in zip(quantities, cited, matches, strict=True):
-            attached = layout.attached(quantity.end)
-            if not match and not attached and not reason:
-                # Its citation may be there for another number, or for none: then this one may rest on an earlier
-                # citation, or repeat a number that the answer cites elsewhere.
-                alike = [value for value in values if value.dimension == quantity.dimension]
-                if not alike or any((layout.sentence(quantity.start), value) in used for value in alike):
-                    match = _best(quantity, self._values(quantity, layout.of_sentence(quantity.start))[0])
-                    match = match or (
-                        stated.get((quantity.value, quantity.unit)) if quantity.unit or not values else None
-                    )
-                match = match or (_best(quantity, measured) if quantity.dimension and not values else None)
-            if match:
+            loose = not layout.attached(quantity.end)
+            if match := match or (self._elsewhere(quantity, values) if loose and not reason else None):
                 claims.append(_claim(self.answer, quantity, "agent_query" if match.by_agent else "verified", match))
-            elif not attached and self._is_advice(quantity):
+            elif loose and self._is_advice(quantity):
                 claims.append(_claim(self.answer, quantity, "advice"))
             elif values or reason:
                 claims.append(_claim(self.answer, quantity, "mismatch", _closest(quantity, values), reason))
             elif not (quantity.identifier and quantity.value in self.identifiers):
                 claims.append(_claim(self.answer, quantity, "uncited"))
         return claims
+
+    def _elsewhere(self, quantity: Quantity, own: list[Value]) -> Value | None:
+        """A number may rest on an earlier citation of its sentence, or repeat one that the answer cites elsewhere."""
+        alike = [value for value in own if value.dimension == quantity.dimension]
+        if any(_fits(quantity, value) for value in alike):
+            return None  # Another number of its list has that cell.
+        if alike and not any((self.layout.sentence(quantity.start), value) in self.used for value in alike):
+            return None  # Its citation serves no other number, so it was meant for this one.
+        if match := _best(quantity, self._values(quantity, self.layout.of_sentence(quantity.start))[0]):
+            return match
+        if (quantity.unit or not own) and (match := self.stated.get((quantity.value, quantity.unit))):
+            return match
+        # Rounded anew only in a passage with no citations, and never a count, which too easily matches by chance.
+        return (
+            _best(quantity, list(islice(self.stated.values(), MAX_REPEATED)))
+            if quantity.dimension and not own
+            else None
+        )
 
     def _measurement(self, quantity: Quantity) -> Quantity | None:
         """The quantity with its column's unit, or None where its digits are code, a rank or part of a name."""
@@ -154,14 +139,21 @@ class _Check:
     def _values(self, quantity: Quantity, citations: list[Citation]) -> tuple[list[Value], str | None]:
         """What these citations point at, and what is wrong with the first that points at nothing."""
         block, (start, end) = self.layout.block(quantity.start), self.layout.sentence(quantity.start)
-        values, reason = [], None
+        values: list[Value] = []
+        reason = None
         for citation in citations[:MAX_CITATIONS]:
+            if self.compared + self.reader.cells_read > MAX_WORK:
+                return [], "the answer cites more than can be checked"
             shared = not block.start <= citation.start < block.end
             if (key := (citation.text, start)) not in self.resolved:
-                self.resolved[key] = cited_values(citation, self.tables, self.answer[start:end], shared)
+                self.resolved[key] = self.reader.values(citation, self.answer[start:end], shared)
             values += self.resolved[key][0]
             reason = reason or self.resolved[key][1]
-        return values, reason
+            self.compared += len(self.resolved[key][0])
+        # Directly before a formula stands its outcome, not one of its operands.
+        outcomes = [value for value in values if value.formula and value.dimension == quantity.dimension]
+        only_formula = len(citations) == 1 and self.layout.attached(quantity.end)
+        return outcomes if outcomes and only_formula else values, reason
 
     def _is_advice(self, quantity: Quantity) -> bool:
         start = max(self.layout.sentence(quantity.start)[0], quantity.start - 160)
@@ -171,8 +163,8 @@ class _Check:
         return bool(_ADVISES.search(clause[-1]) and _SETS_A_TARGET.search(clause[-1]))
 
     def _in_a_name(self, ending_in_digits: str) -> bool:
-        word = re.search(r"[^\s`\"'(*\\]{1,80} [#(]?\d+$", ending_in_digits)
-        return bool(word and word[0] in self.names)
+        words = _WORD_AND_DIGITS.findall(" ".join(ending_in_digits.rsplit(" ", 2)[-2:]))
+        return bool(words and ending_in_digits.endswith(words[-1]) and words[-1] in self.names)
 
     @cached_property
     def texts(self) -> str:

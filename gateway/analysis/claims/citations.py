@@ -1,25 +1,16 @@
-"""Citations, and the values that they point at.
+"""Finds the citations in a text.
 
 `[table#2]` cites a row, `[table#2.dur_ms]` a cell and `[table#0-3]` several rows. `[=a#0.x / b#0.y]` cites the operands
 of a derived number, and says how they combine, so that nothing has to be searched for.
 """
 
-import ast
-import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 
-from gateway.analysis.claims.quantities import find_quantities
-from gateway.analysis.claims.units import Unit, unit_named
-from gateway.analysis.evidence import Column, Evidence
-from gateway.model import Model
+from gateway.analysis.evidence import Evidence
 
-#: Among more rows than this, some cell would match a wrong number by chance.
-MAX_CITED_ROWS = 12
-
-_REFERENCE = re.compile(
+REFERENCE = re.compile(
     r"(?P<table>(?:ref:)?[A-Za-z_][\w-]*(?:\.[\w-]+)+(?:~\w+)?)"
     r"(?:(?: ?#|:|,? rows? )(?P<rows>\d{1,6}(?:[-–]\d{1,6})?(?:, ?#?\d{1,6}(?:[-–]\d{1,6})?)*)(?:\.(?P<column>\w+))?)?",
     re.ASCII,
@@ -28,13 +19,6 @@ _BRACKETED = re.compile(
     r"(`?)(?:(?<!\\)[\[【]([^\[\]【】\n]{3,400})[\]】]|[(（]([^()（）\[\]\n]{3,200})[)）])\1"
     r"|`[^`\n]+`"  # A name in a code span holds no citation.
 )
-_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
-
-
-class CellRef(Model, frozen=True):
-    evidence_ref_id: str
-    row: int | None = None
-    column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,173 +29,17 @@ class Citation:
 
     @property
     def tables(self) -> list[str]:
-        return [reference["table"] for reference in _REFERENCE.finditer(self.text)]
-
-
-@dataclass(frozen=True)
-class Value:
-    """Something that a number may be compared with: a cell, or the outcome of a formula."""
-
-    number: Decimal
-    unit: Unit | None
-    cells: tuple[CellRef, ...]
-    by_agent: bool
-    formula: str | None = None
-    #: An id, which is never rounded.
-    exact: bool = False
-
-    @property
-    def dimension(self) -> str | None:
-        return self.unit.dimension if self.unit else None
-
-
-class _BadCitation(Exception):
-    """Its message says why, to the reader and to the model."""
+        return [reference["table"] for reference in REFERENCE.finditer(self.text)]
 
 
 def find_citations(text: str, tables: Mapping[str, Evidence]) -> list[Citation]:
     found = []
     for match in _BRACKETED.finditer(text):
         inner = (match[2] or match[3] or "").strip(" `")
-        references = list(_REFERENCE.finditer(inner))
+        references = list(REFERENCE.finditer(inner))
         rest = r"=(?:[-+*/()×÷−\s\d.e]|sum|avg)*" if inner.startswith("=") else r"[\s,;，；、`]*"
         # A name that only looks like a citation, such as (Main.kt:42), is one only in square brackets and with "#".
         cites = all(each["table"] in tables or (match[2] and "#" in each[0]) for each in references)
-        if references and cites and re.fullmatch(rest, _REFERENCE.sub("", inner)):
+        if references and cites and re.fullmatch(rest, REFERENCE.sub("", inner)):
             found.append(Citation(*match.span(), inner))
     return found
-
-
-def cited_values(
-    citation: Citation, tables: Mapping[str, Evidence], context: str, shared: bool
-) -> tuple[list[Value], str | None]:
-    """What a citation points at, and what is wrong with it.
-
-    Of many rows, or of rows `shared` by a whole list, a number may rest on those that its `context` names.
-    """
-    values: list[Value] = []
-    try:
-        if citation.text.startswith("="):
-            return _formula(citation.text, tables), None
-        for reference in _REFERENCE.finditer(citation.text):
-            evidence, rows = _rows(reference, tables)
-            if not reference["rows"] and not shared and not evidence.data.truncated:
-                whole = CellRef(evidence_ref_id=reference["table"])
-                values.append(Value(Decimal(len(rows)), None, (whole,), _by_agent(evidence), exact=True))
-            if rows and (shared or len(rows) > MAX_CITED_ROWS):
-                rows = _named(evidence, rows, context)
-            if len(rows) > MAX_CITED_ROWS:
-                raise _BadCitation(f"{reference[0]} spans more than {MAX_CITED_ROWS} rows")
-            values += [value for row in rows for value in row_values(evidence, row, reference["column"])]
-    except _BadCitation as error:
-        return values, str(error)
-    return values, None
-
-
-def _named(evidence: Evidence, rows: list[int], context: str) -> list[int]:
-    """Leaves out rows that the context names no more than any other, as when they all share a package."""
-    hits = [
-        sum(isinstance(cell, str) and len(cell) > 1 and cell in context for cell in evidence.data.rows[n]) for n in rows
-    ]
-    fewest = min(hits)
-    return [n for n, hit in zip(rows, hits, strict=True) if hit > fewest] or rows
-
-
-def row_values(evidence: Evidence, row: int, only: str | None = None) -> list[Value]:
-    """The numbers of a row, and then those within its text, such as the timeout in an ANR's subject."""
-    cells = dict(zip(evidence.data.columns, evidence.data.rows[row], strict=False))
-    numbers, in_text = [], []
-    for column in evidence.display.columns:
-        cell = cells.get(column.name)
-        if cell is None or only not in (None, column.name):
-            continue
-        place = (CellRef(evidence_ref_id=evidence.meta.evidence_ref_id, row=row, column=column.name),)
-        if isinstance(cell, str) and not re.fullmatch(r"-?\d{1,20}", cell):
-            in_text += [Value(q.value, q.unit, place, _by_agent(evidence)) for q in find_quantities(cell[:500])]
-        elif (number := Decimal(str(cell))).is_finite():
-            unit = unit_named(unit_of(column, cells.get("unit")))
-            numbers.append(Value(number, unit, place, _by_agent(evidence), exact=column.type == "id"))
-    return numbers + in_text
-
-
-def unit_of(column: Column, row_unit: object = None) -> str | None:
-    """A row's own `unit` cell speaks for those of its number columns that declare none."""
-    if column.unit or column.type == "timestamp":
-        return column.unit or "ns"
-    return row_unit if column.type == "number" and isinstance(row_unit, str) else None
-
-
-def _by_agent(evidence: Evidence) -> bool:
-    return evidence.meta.source == "agent_sql"
-
-
-def _rows(reference: re.Match[str], tables: Mapping[str, Evidence]) -> tuple[Evidence, list[int]]:
-    if not (evidence := tables.get(reference["table"])):
-        raise _BadCitation(f"there is no table {reference['table']}")
-    if reference["column"] and reference["column"] not in evidence.data.columns:
-        raise _BadCitation(f"{reference['table']} has no column {reference['column']}")
-    if not reference["rows"]:
-        return evidence, list(range(len(evidence.data.rows)))
-    rows: set[int] = set()
-    for first, last in re.findall(r"(\d+)(?:[-–](\d+))?", reference["rows"]):
-        if (highest := max(int(first), int(last or first))) >= len(evidence.data.rows):
-            raise _BadCitation(f"{reference['table']} has no row {highest}")
-        rows.update(range(int(first), highest + 1))
-    return evidence, sorted(rows)
-
-
-def _formula(text: str, tables: Mapping[str, Evidence]) -> list[Value]:
-    operands: list[list[Value]] = []
-
-    def name(reference: re.Match[str]) -> str:
-        evidence, rows = _rows(reference, tables)
-        if not reference["column"]:
-            raise _BadCitation(f"an operand needs its column, as in {reference['table']}#0.COLUMN")
-        operands.append([value for row in rows for value in row_values(evidence, row, reference["column"])[:1]])
-        return f"_{len(operands) - 1}"
-
-    source = _REFERENCE.sub(name, text[1:]).translate(str.maketrans("×÷−", "*/-")).strip()
-    try:
-        number, unit = _evaluate(ast.parse(source, mode="eval").body, operands)
-    except (SyntaxError, ArithmeticError, IndexError, ValueError):
-        raise _BadCitation("the formula cannot be computed") from None
-    cells = [value for operand in operands for value in operand]
-    places = tuple(value.cells[0] for value in cells)
-    result = Value(number, unit, places, any(value.by_agent for value in cells), formula=text[1:].strip())
-    share = [Value(number * 100, unit_named("%"), places, result.by_agent, result.formula)]
-    return [result, *(share if unit is None and "/" in source else []), *cells[:MAX_CITED_ROWS]]
-
-
-def _evaluate(node: ast.expr, operands: list[list[Value]]) -> tuple[Decimal, Unit | None]:
-    match node:
-        case ast.Name(id=name):
-            (value,) = operands[int(name[1:])]
-            return value.number, value.unit
-        case ast.Call(func=ast.Name(id="sum" | "avg" as function), args=[ast.Name(id=name)]):
-            values = operands[int(name[1:])]
-            total = sum((_in(values[0].unit, value.number, value.unit) for value in values), Decimal(0))
-            return total / (len(values) if function == "avg" else 1), values[0].unit
-        case ast.Constant(value=1):
-            return Decimal(1), None
-        # The check converts units and percentages itself, so a written "* 100" or "/ 1e6" adds nothing.
-        case ast.BinOp(left=rest, op=ast.Mult() | ast.Div(), right=ast.Constant(value=100 | 1e3 | 1024 | 1e6 | 1e9)):
-            return _evaluate(rest, operands)
-        case ast.BinOp(left=ast.Constant(value=100), op=ast.Mult(), right=rest):
-            return _evaluate(rest, operands)
-        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-            (a, unit), (b, other) = _evaluate(left, operands), _evaluate(right, operands)
-            if isinstance(op, ast.Mult | ast.Div) and other is None:
-                return _OPERATORS[type(op)](a, b), unit
-            if isinstance(op, ast.Mult) and unit is None:
-                return a * b, other
-            if not isinstance(op, ast.Mult):
-                return _OPERATORS[type(op)](a, _in(unit, b, other)), None if isinstance(op, ast.Div) else unit
-    raise _BadCitation("a formula may only combine cited cells, with + - * / sum() and avg()")
-
-
-def _in(target: Unit | None, number: Decimal, unit: Unit | None) -> Decimal:
-    if unit == target:
-        return number
-    if not unit or not target or unit.dimension != target.dimension:
-        raise _BadCitation("the formula mixes units")
-    return number * unit.binary_size / target.binary_size

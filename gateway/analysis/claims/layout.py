@@ -31,7 +31,8 @@ class Block:
     kind: Kind
     start: int
     end: int
-    #: The blocks that speak for the whole list, table or diagram: its header, lead-in, and note of sources.
+    #: The blocks that speak for the whole list, table or diagram: its lead-in, header and note of sources. The last
+    #: that has citations counts.
     frame: list["Block"] = field(default_factory=list)
     header: "Block | None" = None
 
@@ -82,7 +83,7 @@ class Layout:
         if (group := _GROUP.search(self.text, at, end)) and block.kind != "row":
             return self._within(*group.span())
         found = self._within(start, end) or self._within(block.start, block.end)
-        found = found or [citation for each in block.frame for citation in self._within(each.start, each.end)]
+        found = found or next(filter(None, (self._within(each.start, each.end) for each in block.frame[::-1])), [])
         return sorted(found, key=lambda citation: (citation.start < at, abs(citation.start - at)))
 
     def of_sentence(self, at: int) -> list[Citation]:

@@ -56,6 +56,7 @@ _IDENTIFIER = re.compile(
     r"(?:\b(?:u?[pt]id|uid|id|cpus?|cores?|frames?|vsync|launch|thread|process|navigation)|#(?!\s)|进程|线程|核心?|帧)[\s=`(]{0,2}$",
     re.I,
 )
+_JOINT = re.compile(r"[\s*`]*(?:[-–—~～/,，、→到至和]|->|,? ?(?:to|and|vs\.?|(?P<restates>or|of)))[\s*`]*")
 _NUMBERING = re.compile(r"[\s>#*_(（-]*")
 _NUMBERING_ENDS = re.compile(r"[*_]*(?:[.)](?!\d)|[、）])")
 
@@ -78,6 +79,8 @@ class Quantity:
     counts: bool = False
     #: The unit of the range or list that it stands in, as for 10 in "10 to 20 ms".
     shared_unit: Unit | None = None
+    #: The same for the numbers of one range or list; 0 outside any.
+    series: int = 0
 
     @property
     def dimension(self) -> str | None:
@@ -121,11 +124,13 @@ def find_quantities(text: str) -> list[Quantity]:
     ]
     found.sort(key=lambda quantity: quantity.start)
     for quantity, following in zip(found[-2::-1], found[::-1], strict=False):
-        joint = text[quantity.end : following.start]
-        if not quantity.unit and re.fullmatch(
-            r"[\s*`]*(?:[-–—~～/,，、→到至和]|->|,? ?(?:to|and|or|of|vs\.?))[\s*`]*", joint
-        ):
-            quantity.shared_unit = following.unit or following.shared_unit
+        if joint := _JOINT.fullmatch(text, quantity.end, following.start):
+            if not quantity.unit:
+                quantity.shared_unit = following.unit or following.shared_unit
+            if not joint["restates"] and (quantity.unit or quantity.shared_unit) == (
+                following.unit or following.shared_unit
+            ):
+                quantity.series = following.series = following.series or following.end
     return found
 
 

@@ -11,6 +11,7 @@ from gateway.analysis.evidence import Evidence, Params
 MAX_BARS = 8
 MAX_NAME_CHARS = 44
 MAX_STACK_FRAMES = 4
+_ORDER = ("frames", "breakdown", "states", "wait_chain", "stacks")
 #: Thread states keep their colours from chart to chart.
 _TONES = {"running": "run", "runnable": "ready", "uninterruptible": "io", "i/o": "io", "io": "io", "sleep": "sleep"}
 
@@ -43,12 +44,13 @@ def charts(evidence: Sequence[Evidence]) -> list[Chart]:
     found = []
     for table in evidence:
         kind = table.display.chart or ""
-        if kind in CHARTS and set(CHARTS[kind]) <= set(table.data.columns):
+        if table.meta.source == "skill" and kind in CHARTS and set(CHARTS[kind]) <= set(table.data.columns):
             column = "frame_ms" if kind == "frames" else CHARTS[kind][-1]
             rows = [dict(zip(table.data.columns, cells, strict=False)) for cells in table.data.rows]
             if any(_size(row.get(column)) for row in rows):
                 found.append(_frames(table, rows) if kind == "frames" else _bars(kind, table, column, rows))
-    return sorted(found, key=lambda chart: (chart.table.meta.side == "reference", chart.kind != "frames"))
+    skills = [chart.table.meta.skill_id for chart in found]
+    return sorted(found, key=lambda chart: (skills.index(chart.table.meta.skill_id), _ORDER.index(chart.kind)))
 
 
 def short(name: str) -> str:
@@ -78,7 +80,8 @@ def _bars(kind: str, table: Evidence, column: str, rows: list[Params]) -> Chart:
             )
         elif kind == "stacks":
             mark.path, mark.note = name.split(";")[-1:], " ← ".join(name.split(";")[-2 : -MAX_STACK_FRAMES - 1 : -1])
-        marks.append(mark)
+        if mark.size >= 1 or kind == "states":
+            marks.append(mark)
     return Chart(kind, table, column, marks)
 
 

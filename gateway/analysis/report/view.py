@@ -9,8 +9,10 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from gateway.analysis.briefing import filled_columns
-from gateway.analysis.claims import Claim, find_citations, match_row
-from gateway.analysis.claims.citations import Citation
+from gateway.analysis.claims import Claim
+from gateway.analysis.claims.check import match_values
+from gateway.analysis.claims.citations import Citation, find_citations
+from gateway.analysis.claims.values import Value, row_values
 from gateway.analysis.conclusion import claim_note, tally, unanswered
 from gateway.analysis.evidence import Cell, Column, Evidence, Finding
 from gateway.analysis.labels import label
@@ -61,7 +63,15 @@ class View:
         if not result.model_used and not self.missing and self.summary in self.measured:
             self.measured.remove(self.summary)  # The verdict has it.
         self.longest = max((finding.explained_ms or 0 for finding in self.causes), default=0)
-        self.charts = charts(result.evidence)
+        self._rows: dict[tuple[str, int], list[Value]] = {}
+        # A vague question measures every scene. Only the skills behind the verdict are worth drawing.
+        refs = [ref for finding in problems or result.findings[:1] for ref in finding.evidence_refs]
+        if result.model_used:
+            refs += [
+                cell.evidence_ref_id for claim in result.claim_verification_result.claim_results for cell in claim.cells
+            ]
+        skills = {self.tables[ref].meta.skill_id for ref in refs if ref in self.tables}
+        self.charts = charts([table for table in result.evidence if table.meta.skill_id in skills])
 
     def label(self, key: str, **values: object) -> str:
         return label(self.result.language, key, **values)
@@ -101,7 +111,7 @@ class View:
 
     def said(self, text: str, finding: Finding | None = None) -> Markup:
         """A skill's sentence, in which backticks enclose names from the trace."""
-        ref = finding.evidence_refs[0] if finding and finding.evidence_refs else ""
+        values = self._values(finding.evidence_refs[0], finding.row) if finding and finding.evidence_refs else []
         parts = UNSEEN.sub("\ufffd", text).split("`")
         html = Markup()
         for n, part in enumerate(parts):
@@ -109,7 +119,7 @@ class View:
                 html += Markup('<code title="{}">{}</code>').format(part, short(part))
                 continue
             done = 0
-            for claim in match_row(part, self.tables[ref], finding.row) if finding and ref in self.tables else []:
+            for claim in match_values(part, values):
                 html += escape(part[done : claim.start]) + self._claim(claim)
                 done = claim.end
             html += part[done:]
@@ -130,6 +140,11 @@ class View:
             if n < MAX_ROWS or n in wanted:
                 shown = [(table.display.columns[at], cells[at]) for at in kept]
                 yield Row(n, anchor(n, None), [(anchor(n, c.name), c.type, cell_text(cell, c)) for c, cell in shown])
+
+    def _values(self, ref: str, row: int) -> list[Value]:
+        if (ref, row) not in self._rows and ref in self.tables and 0 <= row < len(self.tables[ref].data.rows):
+            self._rows[ref, row] = row_values(self.tables[ref], row, in_text=False)
+        return self._rows.get((ref, row), [])
 
     def _claim(self, claim: Claim) -> Markup:
         html, note = escape(claim.text), claim_note(claim, self.result.language)
