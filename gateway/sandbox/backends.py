@@ -34,7 +34,7 @@ async def open_backend(
                 failures.append(error)
         else:
             message, hint = " ".join(error.message for error in failures), " ".join(error.hint for error in failures)
-            raise Unavailable("SANDBOX_UNAVAILABLE", message, hint)
+            raise Unavailable(failures[-1].code, message, hint)
         yield backend
 
 

@@ -23,7 +23,7 @@ NODE = os.environ["NODE_ADDRESS"]
 OURS, SANDBOXES = "--namespace=smartperfetto", "--namespace=smartperfetto-sandboxes"
 #: Pods may open connections only to where the manifests' policies say. The node is not covered, as in a real cluster.
 ENFORCE = """
-table ip policy {
+table ip plugin {
     set gateways { type ipv4_addr; }
     set controls { type ipv4_addr; }
     chain forward {
@@ -46,7 +46,8 @@ def pods(*where):
 
 
 def addresses(*where):
-    return [pod["status"]["podIP"] for pod in pods(*where) if "podIP" in pod["status"]]
+    staying = [pod["status"] for pod in pods(*where) if "deletionTimestamp" not in pod["metadata"]]
+    return [status["podIP"] for status in staying if "podIP" in status]
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +58,7 @@ def model(shared_storage):  # noqa: F811
         ports = ", ".join(str(urlsplit(value).port) for value in local.values() if "127.0.0.1" in value)
         Path("/proc/sys/net/ipv4/conf/all/route_localnet").write_text("1")
         rule = f"type nat hook prerouting priority -100; ip daddr {NODE} tcp dport {{ {ports} }} dnat to 127.0.0.1;"
-        masked = f"type nat hook input priority 100; tcp dport {{ {ports} }} snat to {NODE};"
+        masked = f"type nat hook input priority 100; tcp dport {{ {ports} }} snat to 127.0.0.1;"
         run("nft", "-f", "-", input=f"table ip services {{ chain to {{ {rule} }}; chain from {{ {masked} }}; }}\n")
         settings = {name: value.replace("127.0.0.1", NODE) for name, value in local.items()}
         secret = {
@@ -87,8 +88,8 @@ def replicas(model):
     def follow_pods():
         while not stop.wait(0.5):
             sets = {"gateways": addresses(OURS), "controls": addresses(SANDBOXES, "-lsmartperfetto/role=control")}
-            lines = [f"flush set ip policy {name}\n" for name in sets]
-            lines += [f"add element ip policy {name} {{ {one} }}\n" for name in sets for one in sets[name]]
+            lines = [f"flush set ip plugin {name}\n" for name in sets]
+            lines += [f"add element ip plugin {name} {{ {one} }}\n" for name in sets for one in sets[name]]
             run("nft", "-f", "-", input="".join(lines))
 
     run("nft", "-f", "-", input=ENFORCE)
@@ -96,7 +97,7 @@ def replicas(model):
     plugin.start()
     try:
         run("kubectl", "delete", "pods", OURS, "--all")  # quicker than waiting for their next restart
-        run("kubectl", "rollout", "status", OURS, "deployment/gateway", "--timeout=200s")
+        run("kubectl", "rollout", "status", OURS, "deployment/gateway", "--timeout=120s")
         first, second = (f"http://{address}:3000" for address in addresses(OURS))
         with Client(first, KEY, trust_env=False) as one, Client(second, KEY, trust_env=False) as other:
             yield one, other
