@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import os
+import re
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +15,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from gateway.errors import BadInput, GatewayError, Unavailable
+from gateway.errors import BadInput, GatewayError, Unavailable, trace_too_large
 
 Json = dict[str, Any]
 AGENT = "/api/agent/v1"
@@ -44,8 +47,8 @@ class Client:
 
     def __init__(self, url: str, key: str, *, trust_env: bool = True) -> None:
         key = key.strip()
-        if not url.startswith(("http://", "https://")):
-            raise BadInput("INVALID_URL", "The gateway's URL must start with http:// or https://.", "Add the scheme.")
+        if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+])(:\d{1,5})?(/[!-~]*)?", url, re.ASCII):
+            raise BadInput("INVALID_URL", "The gateway's URL is malformed.", "Write it as http://HOST:PORT.")
         if not (key and key.isascii() and key.isprintable()):
             raise BadInput("KEY_REQUIRED", "The gateway's key is missing or garbled.", "Set SMARTPERFETTO_API_KEY.")
         self.url = url.rstrip("/")
@@ -54,6 +57,7 @@ class Client:
             headers={"Authorization": f"Bearer {key}"},
             timeout=httpx2.Timeout(None, connect=10),
             trust_env=trust_env,
+            verify=url.startswith("https") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),  # loading authorities is slow
         )
 
     def __enter__(self) -> Self:
@@ -70,6 +74,8 @@ class Client:
                 if not reply.is_success:
                     raise _refusal(reply)
                 yield reply
+        except UnicodeEncodeError:
+            raise BadInput("INVALID_TEXT", "The request holds bytes that are not UTF-8.", "Type it again.") from None
         except httpx2.TransportError as error:
             message = f"No answer from the gateway at {self.url}: {error}."
             raise Unavailable("GATEWAY_UNREACHABLE", message, "Check the URL, and that `smp serve` runs.") from None
@@ -87,16 +93,19 @@ class Client:
     ) -> str:
         """Returns the trace's id. With `reuse`, a file that the tenant has already is not sent again."""
         path = Path(path)
+        name = os.fsencode(path.name).decode(errors="replace")
         try:
             with path.open("rb") as file:
-                size = path.stat().st_size
-                # Hash only when a stored trace could match, and refuse a huge file before reading it.
-                if reuse and any(t["size"] == size for t in self.request("GET", "/api/traces?limit=200")["traces"]):
+                # Ask first: a server's refusal is read only once the whole file has been sent.
+                stored, size = self.request("GET", "/api/traces?limit=200"), path.stat().st_size
+                if size > stored["uploadLimitBytes"]:
+                    raise trace_too_large(stored["uploadLimitBytes"])
+                if reuse and any(trace["size"] == size for trace in stored["traces"]):
                     digest = hashlib.file_digest(file, "sha256").hexdigest()
                     if known := self.request("GET", "/api/traces", params={"sha256": digest})["traces"]:
                         return str(known[0]["id"])
                     file.seek(0)
-                reply = self.request("POST", "/api/traces/upload", files={"file": (path.name, progress(file))})
+                reply = self.request("POST", "/api/traces/upload", files={"file": (name, progress(file))})
         except OSError as error:
             raise BadInput("FILE_UNREADABLE", f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
         return str(reply["trace"]["id"])
@@ -138,9 +147,8 @@ class Client:
                 path, cursor = f"{AGENT}/runs/{part(run.run_id)}/stream", {"Last-Event-ID": str(after)}
                 with self.stream("GET", path, headers=cursor, timeout=45) as reply:
                     for frame in httpx2.EventSource(reply, max_event_size=None):
-                        lost_at = None
                         if int(frame.id) > after:
-                            after = int(frame.id)
+                            after, lost_at = int(frame.id), None
                             yield Event(after, frame.event, json.loads(frame.data)["data"])
                         if frame.event == "end":
                             return

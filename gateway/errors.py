@@ -54,3 +54,8 @@ class Unavailable(GatewayError):
 def internal() -> GatewayError:
     hint = "Its log has a `fault` line that says where. Please report that line."
     return GatewayError("INTERNAL_ERROR", "The gateway failed unexpectedly.", hint)
+
+
+def trace_too_large(limit: int) -> TooLarge:
+    hint = "Record a shorter trace, gzip it, or raise limits.upload_bytes or SMARTPERFETTO_TRACE_UPLOAD_MAX_BYTES."
+    return TooLarge("TRACE_TOO_LARGE", f"The trace is over the limit of {limit:,} bytes.", hint)

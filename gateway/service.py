@@ -63,7 +63,9 @@ async def open_service(
         library = load_library([settings.skills_dir] if settings.skills_dir else [])
         store = await enter(Store(settings, policy).opened())
         providers, door = Providers(settings.environ), await enter(Door(settings.environ))
-        intake = await enter(Intake(engines, library, survey_ahead=lasting).opened())
+        intake = await enter(
+            Intake(engines, library, survey_ahead=lasting, uploads=policy.limits.concurrent_runs).opened()
+        )
         agents = await enter(Agents(backend, policy, refill=lasting).opened())
         runner = await enter(Runner(store, policy).opened())
         equipment = Equipment(library, intake, agents, door, backend.name, tools)

@@ -1,6 +1,7 @@
 """The gateway's side of one agent sandbox: it gives out jobs, and serves and bounds whatever comes back."""
 
 import asyncio
+import time
 from collections.abc import Coroutine, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Self
@@ -13,7 +14,7 @@ from gateway.agents.reported import ReportedAnswer
 from gateway.analysis.registry import CallTool, Tool
 from gateway.errors import Unavailable
 from gateway.policy import Runtime
-from gateway.sandbox.base import Backend, Sandbox
+from gateway.sandbox.base import TIME_IS_UP, Backend, Sandbox
 from gateway.sandbox.pipe import Frame, FrameKind, Violation, read_frame
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Agent:
 
     def __init__(self, sandbox: Sandbox, runtime: Runtime) -> None:
         self.runtime = runtime
+        self.started_at = time.monotonic()
         #: The end of its stderr, once it has died. Untrusted, and it can hold anything that the session saw.
         self.stderr = ""
         self._sandbox = sandbox
@@ -203,6 +205,9 @@ class Agent:
         if fate.out_of_memory:
             message = f"The {self.runtime} sandbox ran out of memory."
             return Unavailable("SANDBOX_OUT_OF_MEMORY", message, "Raise sandbox.agent.memory_mb in the policy.")
+        if fate.exit_code == TIME_IS_UP:
+            message = f"The {self.runtime} sandbox reached the end of its lifetime."
+            return Unavailable("AGENT_FAILED", message, "Ask again, or raise sandbox.agent.lifetime_s in the policy.")
         ended = f"The {self.runtime} sandbox ended with exit code {fate.exit_code}"
         if self._warm:
             hint = "`smp trajectory` has its last words. Ask again, in a new session if that fails too."

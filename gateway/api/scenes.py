@@ -7,6 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from gateway.analysis.timeline import scenes
 from gateway.api.access import Analyst, Gateway, Viewer
+from gateway.api.bodies import while_connected
 from gateway.api.sessions import Cursor, event_stream
 from gateway.model import Json, Model
 from gateway.sessions import projections, records
@@ -21,11 +22,12 @@ class Reconstruct(Model):
 
 
 @router.get("/traces/{trace_id}/scenes")
-async def timeline(trace_id: str, service: Gateway, caller: Viewer) -> Json:
+async def timeline(trace_id: str, request: Request, service: Gateway, caller: Viewer) -> Json:
     """The timeline at once, with no session."""
 
     view = await service.intake.view(caller, trace_id)
-    return {"success": True, "scenes": [scene.wire() for scene in await scenes(service.library, view.skill)]}
+    found = await while_connected(request, scenes(service.library, view.skill))
+    return {"success": True, "scenes": [scene.wire() for scene in found]}
 
 
 @router.post(PATH)

@@ -72,7 +72,7 @@ async def analyze(question: Question, request: Request, service: Gateway, caller
 
 @router.post("/resume")
 async def resume(body: Resume, service: Gateway, caller: Analyst) -> Json:
-    """Checks that the session can go on, and loads its trace. Starts no run."""
+    """Checks that the session can go on, and warms a sandbox for it. Starts no run."""
     session, changed = await service.sessions.resume(caller, body.session_id, body.trace_id)
     runs = await asyncio.to_thread(records.runs_of, caller.vault, session.id)
     return {"success": True, "providerSnapshotChanged": changed} | projections.summary(session, runs)
@@ -103,7 +103,9 @@ def status(session_id: str, caller: Viewer) -> Json:
     session = records.find_session(caller.vault, session_id)
     runs = records.runs_of(caller.vault, session.id)
     latest = projections.turn(caller.vault, runs[-1]) if runs else {}
-    return {"success": True} | projections.summary(session, runs) | latest
+    return (
+        {"success": True} | latest | projections.summary(session, runs) | {"query": latest.get("query", session.query)}
+    )
 
 
 @router.post("/{session_id}/cancel")

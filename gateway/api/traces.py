@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
-from fastapi.responses import StreamingResponse
+from fastapi.responses import JSONResponse, Response, StreamingResponse
 from pydantic import Field
 
 from gateway.analysis.evidence import Language, Params, Scope
@@ -12,10 +12,11 @@ from gateway.analysis.library import Skill
 from gateway.analysis.survey import survey
 from gateway.api.access import Analyst, Gateway, Viewer
 from gateway.api.bodies import FILE_FORM, UNBOUNDED, Upload, attachment, while_connected
+from gateway.errors import trace_too_large
 from gateway.model import Json, Model
 from gateway.sessions.request import Id
 from gateway.tenants import quotas
-from gateway.traces import intake, traces
+from gateway.traces import traces
 from gateway.traces.view import MAX_SQL_CHARS, find_skill
 
 MAX_ROWS = 100_000
@@ -31,13 +32,13 @@ class SqlRequest(Model):
 class SkillRequest(Model):
     trace_id: Id
     params: Params = {}
-    output_language: Language = "en"
+    output_language: Language | None = None
 
 
 @router.post("/traces/upload", max_body_size=UNBOUNDED, openapi_extra=FILE_FORM)
 async def upload(request: Request, service: Gateway, caller: Analyst) -> Json:
     limit, room = caller.policy.limits.upload_bytes, await asyncio.to_thread(quotas.storage_left, caller)
-    file = Upload(request, min(limit, room), quotas.storage_full(caller) if room < limit else intake.too_large(limit))
+    file = Upload(request, min(limit, room), quotas.storage_full(caller) if room < limit else trace_too_large(limit))
     trace = await service.intake.receive(caller, file.chunks(), lambda: file.filename)
     request.state.audited = trace.id
     return {"success": True, "trace": trace.wire()}
@@ -52,7 +53,8 @@ def list_traces(
 ) -> Json:
     found = traces.page(caller.vault, limit + 1, cursor, sha256)
     more = {"nextCursor": found[limit - 1].id} if len(found) > limit else {}
-    return {"success": True, "traces": [trace.wire() for trace in found[:limit]]} | more
+    shown = [trace.wire() for trace in found[:limit]]
+    return {"success": True, "traces": shown, "uploadLimitBytes": caller.policy.limits.upload_bytes} | more
 
 
 @router.get("/traces/{trace_id}")
@@ -76,17 +78,22 @@ def download(trace_id: str, caller: Viewer) -> StreamingResponse:
 
 
 @router.get("/traces/{trace_id}/findings")
-async def findings(trace_id: str, service: Gateway, caller: Viewer, language: Language = "en") -> Json:
+async def findings(
+    trace_id: str, request: Request, service: Gateway, caller: Viewer, language: Language | None = None
+) -> Json:
     """All that the skills find, the worst first."""
+    language = language or service.settings.output_language or "en"
     view = await service.intake.view(caller, trace_id, language=language)
-    return {"success": True} | (await survey(service.library, view.skill, "", Scope(), language)).wire()
+    found = await while_connected(request, survey(service.library, view.skill, "", Scope(), language))
+    return {"success": True} | found.wire()
 
 
 @router.post("/traces/{trace_id}/query")
-async def query(trace_id: str, body: SqlRequest, request: Request, service: Gateway, caller: Analyst) -> Json:
+async def query(trace_id: str, body: SqlRequest, request: Request, service: Gateway, caller: Analyst) -> Response:
     """Your own SQL, on an engine that serves your key alone."""
     view = await service.intake.view(caller, trace_id)
-    return {"success": True} | (await while_connected(request, view.sql(body.sql, body.max_rows))).wire()
+    table = await while_connected(request, view.sql(body.sql, body.max_rows))
+    return await asyncio.to_thread(lambda: JSONResponse({"success": True} | table.wire()))
 
 
 @router.get("/skills")
@@ -100,9 +107,10 @@ def get_skill(skill_id: str, service: Gateway, _: Viewer) -> Json:
 
 
 @router.post("/skills/execute/{skill_id}")
-async def execute_skill(skill_id: str, body: SkillRequest, service: Gateway, caller: Analyst) -> Json:
-    view = await service.intake.view(caller, body.trace_id, language=body.output_language)
-    result = await view.skill(skill_id, body.params)
+async def execute_skill(skill_id: str, body: SkillRequest, request: Request, service: Gateway, caller: Analyst) -> Json:
+    language = body.output_language or service.settings.output_language or "en"
+    view = await service.intake.view(caller, body.trace_id, language)
+    result = await while_connected(request, view.skill(skill_id, body.params))
     return {"success": not result.error} | result.wire()
 
 

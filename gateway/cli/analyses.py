@@ -1,8 +1,10 @@
 """Commands that ask a question."""
 
 import json
+import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,6 +15,7 @@ from gateway.cli.terminal import Format, connect, emit, say
 from gateway.errors import BadInput, GatewayError
 
 if TYPE_CHECKING:
+    from gateway.analysis.evidence import Severity
     from gateway.client import Client, Json, Run
 
 DEFAULT_QUESTION = "Why is this slow?"
@@ -29,7 +32,17 @@ Documents = Annotated[list[str] | None, typer.Option("--knowledge-source-id", he
 SendText = Annotated[
     bool, typer.Option("--send-private-text", help="Let the provider see their text, not only locations.")
 ]
-Out = Annotated[Path | None, typer.Option(help="Where to write the report. With text output: report-ID.html.")]
+
+
+def _writable(path: Path | None) -> Path | None:
+    if path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
+        raise BadInput("FILE_UNWRITABLE", f"Cannot write {path}.", "Name a file in a folder that exists.")
+    return path
+
+
+Out = Annotated[
+    Path | None, typer.Option(callback=_writable, help="Where to write the report. With text output: report-ID.html.")
+]
 
 
 @app.command("analyze", hidden=True)
@@ -55,6 +68,8 @@ def run(
     format: Format = "text",
 ) -> None:
     """Analyse a trace."""
+    if query and question != DEFAULT_QUESTION:
+        raise BadInput("TWO_QUESTIONS", "There is a question and also --query.", "Give one of them.")
     selection, options = _selection(time_range), _options(package, codebases, documents, send_text)
     with connect("engine" if provider else "agent") as client:
         started = client.analyze(
@@ -68,15 +83,7 @@ def run(
         )
         result = _answer(client, started, format, out, advise=not provider)
     if fail_on:
-        from gateway.analysis.evidence import SEVERITIES
-        from gateway.analysis.result import Result, worst_severity
-
-        checked = Result.model_validate(result)
-        if checked.comparison and not checked.comparison.comparable:
-            raise GatewayError("NOTHING_COMPARED", "The two traces share no measure.", "Record the same scene in both.")
-        worst = worst_severity(checked)
-        if SEVERITIES.index(worst) <= SEVERITIES.index(fail_on):
-            raise GatewayError("THRESHOLD_REACHED", f"The worst severity is {worst}, and --fail-on is {fail_on}.")
+        _gate(result, fail_on)
 
 
 @app.command()
@@ -110,20 +117,24 @@ def ask(
 def repl(
     start: Annotated[str, typer.Argument(metavar="TRACE|SESSION", help="A trace file, or a session to continue.")],
     mode: Mode = "auto",
+    package: Package = None,
 ) -> None:
     """Ask one question after another. Ctrl-C cancels an answer; Ctrl-D leaves."""
     from gateway.cli.show import print_result
 
     with connect("agent") as client:
-        session = start if _is_id(start) else None
-        trace = client.status(start)["traceId"] if session else upload(client, start)
+        session, trace = None, upload(client, start)
+        with suppress(GatewayError):  # then it is a trace's id, or the first question will say that it is not
+            session, trace = (start, client.status(start)["traceId"]) if trace == start else (None, trace)
         while True:
             print("> ", end="", file=sys.stderr, flush=True)
             if not (line := sys.stdin.readline()) or line.strip() in ("exit", "quit"):
                 break
             try:
                 if line.strip():
-                    started = client.analyze(trace, line, mode=mode, session_id=session)
+                    started = client.analyze(
+                        trace, line, mode=mode, session_id=session, options={"packageName": package}
+                    )
                     session = started.session_id
                     print_result(_follow(client, started, "text"))
             except GatewayError as error:
@@ -161,6 +172,21 @@ def _answer(client: "Client", run: "Run", format: str, out: Path | None, advise:
         path = save_report(client, run, out)
         (print if format == "text" else say)(f"Report: {path}")
     return result
+
+
+def _gate(result: "Json", fail_on: "Severity") -> None:
+    """A gate that could not measure must not pass."""
+    from gateway.analysis.evidence import SEVERITIES
+    from gateway.analysis.result import Result, worst_severity
+
+    checked = Result.model_validate(result)
+    absent = any(identity.status == "not_found" for identity in checked.identity_resolutions)
+    if checked.skill_errors or absent or all(finding.scene != checked.scene for finding in checked.findings):
+        raise GatewayError("NOT_MEASURED", "What was asked about could not be measured.", "The result says why.")
+    if checked.comparison and not checked.comparison.comparable:
+        raise GatewayError("NOTHING_COMPARED", "The two traces share no measure.", "Record the same scene in both.")
+    if SEVERITIES.index(worst := worst_severity(checked)) <= SEVERITIES.index(fail_on):
+        raise GatewayError("THRESHOLD_REACHED", f"The worst severity is {worst}, and --fail-on is {fail_on}.")
 
 
 def _follow(client: "Client", run: "Run", format: str) -> "Json":

@@ -103,6 +103,9 @@ def trajectory(
     with connect() as client:
         found = client.trajectory(session, type=types or [], windowSeconds=window)
 
+    if types and not found["steps"]:
+        say("No step has that type. Leave --type out to see the types that there are.")
+
     def text() -> None:
         steps = [
             [s["seq"], s["at"][11:23], s["type"], json.dumps(s["data"], ensure_ascii=False)[:120]]

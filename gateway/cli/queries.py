@@ -23,7 +23,7 @@ Params = Annotated[str, typer.Option(metavar="JSON", help="The skill's parameter
 def query(
     trace: TraceArgument,
     sql: Annotated[str, typer.Option(help="PerfettoSQL. Library modules are included for you.")],
-    max_rows: Annotated[int, typer.Option(min=1)] = 1000,
+    max_rows: Annotated[int, typer.Option(min=1, max=100_000)] = 1000,
     format: Format = "text",
 ) -> None:
     """Run SQL on a trace."""
@@ -34,10 +34,12 @@ def query(
             "POST", f"/api/traces/{upload(client, trace)}/query", json={"sql": sql, "maxRows": max_rows}
         )
     columns, rows = table["columns"], table["rows"]
-    value = [dict(zip(columns, row, strict=True)) for row in rows] if format == "ndjson" else table
+    names = [f"{name}_{at + 1}" if name in columns[:at] else name for at, name in enumerate(columns)]
+    value = [dict(zip(names, row, strict=True)) for row in rows] if format == "ndjson" else table
     emit(format, value, lambda: print_table(columns, rows))
     if table["truncated"]:
-        say(f"Only the first {len(rows):,} rows are shown. Narrow the query, or raise --max-rows.")
+        advice = "Raise --max-rows for more." if len(rows) == max_rows else "Select fewer or shorter columns for more."
+        say(f"Only the first {len(rows):,} rows are shown. {advice}")
 
 
 @app.command()

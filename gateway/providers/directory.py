@@ -23,6 +23,8 @@ class Providers:
 
     def select(self, vault: Vault, policy: Policy, provider_id: str | None = None) -> Provider | None:
         """For a new session: the one named, else the active one, else the environment's, else None."""
+        if provider_id == NAME:
+            return stored.check_allowed(self.named(vault, policy, NAME), policy)
         return self._get(vault, policy, provider_id or stored.active_id(vault))
 
     def pin(self, vault: Vault, provider: Provider) -> Pin:

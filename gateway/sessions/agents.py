@@ -13,6 +13,7 @@ from gateway.agents.agent import Agent
 from gateway.policy import Policy, Runtime
 from gateway.providers.profile import Provider
 from gateway.sandbox.base import Backend
+from gateway.sandbox.lifetime import lasts_a_run
 from gateway.sandbox.pool import Pool
 from gateway.sessions.tools import CORE
 
@@ -29,7 +30,7 @@ class Agents:
     def __init__(self, backend: Backend, policy: Policy, refill: bool) -> None:
         self._policy, self._refill = policy, refill
         self._pools: dict[Runtime, Pool[Agent]] = {
-            runtime: Pool(partial(self._start, backend, runtime), policy.sandbox.agent.warm, lambda agent: agent.alive)
+            runtime: Pool(partial(self._start, backend, runtime), policy.sandbox.agent.warm, self._usable)
             for runtime in get_args(Runtime)
         }
         #: The protocol last used with each runtime, which is the one to warm it for.
@@ -60,7 +61,7 @@ class Agents:
     def reclaim(self, tenant: str, session: str, run: str | None) -> Agent | None:
         """The session's own agent, if its conversation ends with `run`. Any other that it has is destroyed."""
         kept = self._kept.pop((tenant, session), None)
-        if kept and kept.run == run and kept.agent.alive:
+        if kept and kept.run == run and self._usable(kept.agent):
             return kept.agent
         if kept:
             self._later(kept.agent.close())
@@ -76,13 +77,17 @@ class Agents:
                 self.reclaim(tenant, session, None)
 
     def tidy(self) -> None:
-        """Destroy those idle too long, and those that a tenant holds beyond one for each run it may have."""
+        """Destroy those idle too long, and the oldest beyond one for each run of a tenant, or two for each slot."""
         held: Counter[str] = Counter()
         for (tenant, session), kept in reversed(list(self._kept.items())):
             held[tenant] += 1
             stale = time.monotonic() - kept.since > self._policy.sandbox.idle_s
-            if stale or held[tenant] > self._policy.limits.concurrent_runs:
+            limits = self._policy.limits
+            if stale or held[tenant] > limits.concurrent_runs or held.total() > 2 * limits.total_runs:
                 self.reclaim(tenant, session, None)
+
+    def _usable(self, agent: Agent) -> bool:
+        return agent.alive and lasts_a_run(agent.started_at, self._policy.sandbox.agent, self._policy)
 
     async def _start(self, backend: Backend, runtime: Runtime) -> Agent:
         return await Agent.start(backend, runtime, CORE, self._protocols.get(runtime, ""))

@@ -3,19 +3,20 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from gateway import __version__
 from gateway.analysis import briefing, report
 from gateway.analysis.comparison import Comparison, as_reference, compare
-from gateway.analysis.evidence import Language, Scope, Side
+from gateway.analysis.evidence import Language, Params, Scope, Side
 from gateway.analysis.library import Library
 from gateway.analysis.registry import Tool
 from gateway.analysis.result import Draft, Manifest, Result, TraceStamp, finalise, repair_request
+from gateway.analysis.skill import SkillResult
 from gateway.analysis.survey import Survey, survey
-from gateway.errors import BadInput, GatewayError
+from gateway.errors import BadInput, GatewayError, OverLimit, ProviderFailed
 from gateway.knowledge.access import Access
 from gateway.providers.door import Door
 from gateway.providers.profile import Provider
@@ -128,8 +129,13 @@ class Analysis:
     async def _measure(self, bench: Workbench, scope: Scope, access: Access | None) -> tuple[Survey, Comparison | None]:
         """Evidence first: the skills run before any model is asked."""
         library, query = self.equipment.library, self.question.query
-        found = bench.survey = await survey(library, bench.view().skill, query, scope, self.language)
-        bench.keep(found.evidence)
+
+        async def skill(id: str, params: Params) -> SkillResult:
+            result = await bench.view().skill(id, params)
+            bench.keep(result.evidence)  # at once, in case the run ends before the next
+            return result
+
+        found = await survey(library, skill, query, scope, self.language)
         if access:
             found.findings = await access.locate(found.findings)
         if "reference" not in bench.views:
@@ -173,17 +179,27 @@ class Analysis:
             bench.log.note(
                 "progress", {"phase": "repair", "message": "Asking the model to mend what failed the checks"}
             )
-            result = await answer(repair)
+            first = draft.model_copy()
+            with suppress(ProviderFailed, OverLimit):
+                if not (mended := await answer(repair)).partial:
+                    return mended
+            first.termination_reason = "repair_failed"  # the first answer stands, with its marks
+            return await asyncio.to_thread(finalise, first, strategy)
         return result
 
     def _tools(self, full: bool) -> list[Tool]:
         return [*tools.CORE, *(tools.NOTEBOOK + memory.TOOLS if full else ()), *self.equipment.tools]
 
     async def _scope(self, view: View) -> Scope:
-        package, selection = self.question.options.package_name, self.question.selection_context
+        package, selection = self.session.package, self.question.selection_context
         if selection is None:
             return Scope(package=package)
         if isinstance(selection, Area):
+            for trace in (await view.skill("overview", {})).rows("contents"):
+                start, end = int(trace["trace_start_ts"] or 0), int(trace["trace_end_ts"] or 0)
+                if selection.end_ns <= start or selection.start_ns >= end:
+                    message = f"The time range misses the trace, which runs from {start} to {end}."
+                    raise BadInput("INVALID_SELECTION", message, "Give the trace's own timestamps, in nanoseconds.")
             return Scope(package=package, start_ns=selection.start_ns, end_ns=selection.end_ns)
         if span := await view.span(selection.event_id):
             return Scope(package=package, start_ns=span[0], end_ns=span[1])

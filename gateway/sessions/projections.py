@@ -61,6 +61,8 @@ async def stream(vault: Vault, run: Run, after: int) -> AsyncIterator[list[tuple
                 break
             if len(events) < BATCH:
                 await changed()
+    if not events:  # the cursor was at or past the end already, and must not creep into the next run
+        after = (await asyncio.to_thread(next, run_events(vault, run, TERMINAL))).seq
     # The event after a terminal one is never streamed, so its number is free.
     yield [frame(after + 1, "end", {}, at)]
 
@@ -84,7 +86,6 @@ def turn(vault: Vault, run: Run) -> Json:
 def summary(session: Session, runs: list[Run]) -> Json:
     own = [run for run in runs if run.session == session.id]
     shown = session.wire() | {"sessionId": session.id, "turnCount": len(own)}
-    shown.pop("pin", None)
     return shown | ({"status": own[-1].status, "runId": own[-1].id} if own else {"status": "completed"})
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import Base64Bytes, Field
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
+from gateway.analysis.evidence import Language
 from gateway.errors import Conflict, NotFound
 from gateway.model import Json, Model
 from gateway.providers.pin import Pin
@@ -35,6 +36,9 @@ class Session(Model):
     #: None if it runs without a model.
     pin: Pin | None = None
     private: bool = False
+    #: As last given. They hold for follow-ups that do not say.
+    package: str | None = None
+    language: Language | None = None
     created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 

@@ -12,6 +12,7 @@ from gateway.errors import BadInput, Conflict, Forbidden
 from gateway.knowledge.access import Access
 from gateway.model import Json
 from gateway.providers.directory import Providers
+from gateway.providers.environment import NAME as ENVIRONMENT
 from gateway.providers.profile import Provider
 from gateway.sessions import records
 from gateway.sessions.analysis import Analysis, Equipment
@@ -42,6 +43,8 @@ class Sessions:
         def begin() -> tuple[Session, Json, Work]:
             nonlocal analysis, changed
             analysis, changed = self._admit(caller, question)
+            if analysis.session.private:
+                caller.vault.delete("snapshot", analysis.session.id)
             provider, pin = analysis.provider, analysis.session.pin
             started = question.wire() | self._about(caller, request_id) | {"private": analysis.session.private}
             if provider and pin:
@@ -99,7 +102,9 @@ class Sessions:
             session = Session(trace_id=trace.id, trace_name=trace.filename, query=question.query)
         session.reference_trace_id = session.reference_trace_id or question.reference_trace_id
         if session.reference_trace_id == session.trace_id:
-            raise BadInput("SAME_TRACE_COMPARISON", "The reference is the trace itself.", "Name another trace.")
+            raise BadInput(
+                "SAME_TRACE_COMPARISON", "The reference is the same trace, or a copy of it.", "Name another trace."
+            )
         pair: dict[Side, Trace] = {"current": traces.find(vault, session.trace_id)}
         if session.reference_trace_id:
             pair["reference"] = traces.find(vault, session.reference_trace_id, "REFERENCE_TRACE_NOT_UPLOADED")
@@ -115,7 +120,9 @@ class Sessions:
                 raise Forbidden(
                     "PRIVATE_RUN_REFUSED", f"{provider.runtime} never gets a private run.", "Use another runtime."
                 )
-        language = options.output_language or self.language or language_of(question.query)
+        session.package = session.package if options.package_name is None else options.package_name or None
+        session.language = options.output_language or session.language
+        language = session.language or self.language or language_of(question.query)
         return Analysis(self.equipment, caller, session, question, language, pair, provider), changed
 
     def _continued(self, caller: Caller, question: Question) -> tuple[Session, Provider | None, bool]:
@@ -130,7 +137,7 @@ class Sessions:
         provider, changed = (
             self.providers.resume(caller.vault, caller.policy, session.pin) if session.pin else (None, False)
         )
-        if question.provider_id not in (None, provider.id if provider else NO_MODEL):
+        if question.provider_id not in (None, (provider.id or ENVIRONMENT) if provider else NO_MODEL):
             pinned = f"is pinned to the provider {provider.name}" if provider else "runs without a model"
             raise Conflict("PROVIDER_PIN_MISMATCH", f"This session {pinned}.", NEW_SESSION)
         return session, provider, changed

@@ -2,7 +2,7 @@
 
 import re
 from itertools import accumulate, count
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 from pydantic_core import to_json
@@ -15,12 +15,13 @@ from gateway.analysis.result import Hypothesis
 from gateway.errors import BadInput, NotFound
 from gateway.model import Model
 from gateway.sessions.workbench import Workbench
+from gateway.store.vault import new_id
 
 MAX_ROWS = 1000
 MAX_TABLE_BYTES = 500_000
 #: Of the rows in one reply. `fetch_artifact` has the rest.
 PAGE_CHARS = 6000
-MAX_ENTRIES = 40
+MAX_ENTRIES = 20
 _UNITS = {
     "dur": "ns",
     "ns": "ns",
@@ -34,7 +35,7 @@ _UNITS = {
     "percent": "%",
 }
 
-Line = Annotated[str, Field(max_length=2000)]
+Line = Annotated[str, Field(max_length=1000)]
 
 
 class SqlArgs(Model):
@@ -63,6 +64,13 @@ class ArtifactArgs(Model):
 
 class PlanArgs(Model):
     steps: list[Line] = Field(min_length=1, max_length=12)
+
+
+class HypothesisArgs(Model):
+    id: str = Field("", max_length=100)
+    statement: Line
+    status: Literal["open", "confirmed", "rejected"] = "open"
+    basis: Line = ""
 
 
 class NoteArgs(Model):
@@ -128,10 +136,11 @@ async def submit_plan(bench: Workbench, args: PlanArgs) -> str:
     return _noted(bench)
 
 
-async def record_hypothesis(bench: Workbench, args: Hypothesis) -> str:
-    """Record a possible cause, or its new status."""
-    others = [known for known in bench.notebook.hypotheses if known.id != args.id]
-    bench.notebook.hypotheses = [*others, args][-MAX_ENTRIES:]
+async def record_hypothesis(bench: Workbench, args: HypothesisArgs) -> str:
+    """Record a possible cause. Give its id again to change it."""
+    new = Hypothesis(**dict(args) | {"id": args.id or new_id()})
+    others = [known for known in bench.notebook.hypotheses if known.id != new.id and known.statement != new.statement]
+    bench.notebook.hypotheses = [*others, new][-MAX_ENTRIES:]
     return _noted(bench)
 
 

@@ -10,7 +10,6 @@ from pydantic_core import to_json
 from gateway.analysis.evidence import Evidence, Side
 from gateway.analysis.registry import Tool, ToolReply
 from gateway.analysis.result import Hypothesis
-from gateway.analysis.survey import Survey
 from gateway.errors import BadInput, Forbidden, GatewayError, OverLimit
 from gateway.model import Json, Model
 from gateway.policy import allows
@@ -41,8 +40,6 @@ class Workbench:
     #: All that the session has witnessed, by id.
     evidence: dict[str, Evidence] = field(default_factory=dict)
     notebook: Notebook = field(default_factory=Notebook)
-    #: What the skills found for this run's question.
-    survey: Survey = field(default_factory=Survey)
     #: Whether the model's own SQL must wait for a plan.
     gated: bool = False
     calls: int = 0

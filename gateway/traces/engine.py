@@ -2,9 +2,10 @@
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from gateway.traces.text import Evener
 
 MAX_MESSAGE_BYTES = 8 << 20
 MAX_RESULT_BYTES = 8 << 20
+MAX_CELLS = 300_000
 MAX_CELL_CHARS = 20_000
 #: How long one step of loading may take.
 PARSE_S, PARSE_S_PER_MB = 60, 2
@@ -48,6 +50,7 @@ class Engine:
         self._unanswered = self._size = 0
         self._evener = Evener()
         self.version = ""
+        self.started_at = time.monotonic()
 
     async def __aenter__(self) -> Self:
         self._sandbox = await self._backend.start("engine")
@@ -96,6 +99,7 @@ class Engine:
             while True:
                 result = (await self._receive()).query_result
                 columns = columns or [str(name) for name in result.column_names]
+                max_rows = min(max_rows, MAX_CELLS // max(1, len(columns)))
                 for batch in result.batch:
                     if cells > max_rows * len(columns) or size > MAX_RESULT_BYTES:
                         dropped = True
@@ -105,12 +109,13 @@ class Engine:
                         size += batch.ByteSize()
                 if not result.batch or result.batch[-1].is_last_batch:
                     break
-            rows = _rows(columns, batches, max_rows + 1)
+            decode = partial(_rows, columns, batches, max_rows + 1)
+            rows = decode() if cells < 2000 else await asyncio.to_thread(decode)  # a thread costs more than a few rows
         if result.error:
             # The engine's own report is a stack of files that the user never saw, the place, and then the cause.
             *place, cause = str(result.error)[-1500:].strip().split("\n")
             raise BadInput("SQL_ERROR", "\n".join([cause, *place[-2:]]), "Correct the query and run it again.")
-        return Table(columns=columns, rows=rows[:max_rows], truncated=dropped or len(rows) > max_rows)
+        return Table.model_construct(columns=columns, rows=rows[:max_rows], truncated=dropped or len(rows) > max_rows)
 
     async def _append(self, data: bytes) -> None:
         if data:

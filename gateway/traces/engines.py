@@ -1,7 +1,9 @@
 """Which engines hold which traces. They are admitted by memory, and any idle one may go: it is reloaded on demand."""
 
 import asyncio
+import math
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -9,6 +11,7 @@ from typing import NamedTuple
 
 from gateway.policy import Policy
 from gateway.sandbox.base import Backend
+from gateway.sandbox.lifetime import lasts_a_run
 from gateway.sandbox.pool import Pool
 from gateway.traces.engine import Engine
 from gateway.traces.schema import Schema
@@ -29,6 +32,10 @@ class Seat:
     memory_mb: int = 0
     load_s: float = 0
     used_at: float = 0
+    #: Until then it is not closed to make room, so that two large traces spend at most half their time reloading.
+    safe_until: float = 0
+    #: Someone waits for its memory, so it closes when its current use ends.
+    wanted: bool = False
     users: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -37,7 +44,7 @@ class Seat:
         return self.engine is not None and self.engine.alive
 
     async def clear(self) -> None:
-        engine, self.engine, self.memory_mb = self.engine, None, 0
+        engine, self.engine, self.memory_mb, self.wanted = self.engine, None, 0, False
         if engine:
             await engine.close()
 
@@ -46,9 +53,14 @@ class Engines:
     def __init__(self, backend: Backend, policy: Policy) -> None:
         self._backend = backend
         self._policy = policy
-        self.pool = Pool(self._start, policy.sandbox.engine.warm, lambda engine: engine.alive)
+        self.pool = Pool(self._start, policy.sandbox.engine.warm, self._usable)
         self._seats: dict[Place, Seat] = {}
         self._admission = asyncio.Lock()
+        #: A tenant has one place in the line for memory, and as many engines at work as it may have runs.
+        self._in_line: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._at_work: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(policy.limits.concurrent_runs)
+        )
         self._spares: list[Engine] = []
         self._about: tuple[str, Schema] | None = None
 
@@ -78,18 +90,18 @@ class Engines:
         self, place: Place, memory_mb: int, chunks: Callable[[], AsyncIterable[bytes]]
     ) -> AsyncIterator[tuple[Engine, float]]:
         """Sole use of the place's engine, with the trace loaded, and the seconds that loading it took."""
-        async with self._seat(place) as seat:
-            if not seat.loaded and place.holder:
-                async with self._seat(Place(place.tenant, place.trace)) as shared:
-                    await seat.clear()
-                    seat.engine, seat.memory_mb, seat.load_s = shared.engine, shared.memory_mb, shared.load_s
-                    shared.engine, shared.memory_mb = None, 0
-            if not seat.loaded:
+        async with self._at_work[place.tenant], self._seat(place) as seat:
+            if not self._usable(seat.engine) and place.holder:
                 await seat.clear()
-                async with self._admission:
-                    while not await self._admit(seat, memory_mb):  # noqa: ASYNC110
+                async with self._seat(Place(place.tenant, place.trace)) as shared:
+                    seat.engine, seat.memory_mb, seat.load_s = shared.engine, shared.memory_mb, shared.load_s
+                    shared.engine, shared.memory_mb, seat.safe_until = None, 0, shared.safe_until
+            if not self._usable(seat.engine):
+                await seat.clear()
+                async with self._in_line[place.tenant], self._admission:
+                    while not await self._admit(seat, memory_mb, insist=True):  # noqa: ASYNC110
                         await asyncio.sleep(0.05)
-                began = time.monotonic()
+                began, seat.safe_until = time.monotonic(), math.inf
                 seat.engine = await self._take()
                 try:
                     await seat.engine.load(chunks())
@@ -97,6 +109,7 @@ class Engines:
                     await seat.clear()
                     raise
                 seat.load_s = time.monotonic() - began
+                seat.safe_until = began + 2 * seat.load_s
             assert seat.engine
             yield seat.engine, seat.load_s
 
@@ -134,27 +147,35 @@ class Engines:
                     yield seat
                 finally:
                     seat.used_at = time.monotonic()
-                    if not seat.loaded:
+                    if seat.wanted or not seat.loaded:
                         await seat.clear()
         finally:
             seat.users -= 1
 
-    async def _admit(self, seat: Seat, memory_mb: int) -> bool:
-        """Reserve memory, closing idle engines for it. One that was slow to load may first stay idle for as long."""
+    async def _admit(self, seat: Seat, memory_mb: int, insist: bool = False) -> bool:
+        """Reserve memory, closing idle engines for it. To `insist` is to claim the largest that is in use."""
         sandbox = self._policy.sandbox
         wanted = min(memory_mb, sandbox.engine.memory_mb, sandbox.trace_memory_mb)
         while self.memory_mb - seat.memory_mb + wanted > sandbox.trace_memory_mb:
-            now = time.monotonic()
-            idle = [s for s in self._seats.values() if s.memory_mb and not s.users and now - s.used_at > s.load_s]
-            if not idle:
+            others = [
+                other for other in self._seats.values() if other.memory_mb and other.safe_until < time.monotonic()
+            ]
+            if not (idle := [other for other in others if not other.users]):
+                if insist and others:
+                    max(others, key=lambda other: other.memory_mb).wanted = True
                 return False
             await min(idle, key=lambda other: other.used_at).clear()
         seat.memory_mb = wanted
         return True
 
+    def _usable(self, engine: Engine | None) -> bool:
+        return bool(
+            engine and engine.alive and lasts_a_run(engine.started_at, self._policy.sandbox.engine, self._policy)
+        )
+
     async def _take(self) -> Engine:
         while self._spares:
-            if (spare := self._spares.pop()).alive:
+            if self._usable(spare := self._spares.pop()):
                 return spare
             await spare.close()
         return await self.pool.take()

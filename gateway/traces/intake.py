@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections import defaultdict
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -10,7 +11,7 @@ from gateway.analysis.evidence import Language, Params, Scope
 from gateway.analysis.library import Library
 from gateway.analysis.skill import SkillResult
 from gateway.analysis.survey import is_empty, survey
-from gateway.errors import BadInput, GatewayError, TooLarge
+from gateway.errors import BadInput, GatewayError
 from gateway.store.vault import Blob, Vault, new_id
 from gateway.tenants import quotas
 from gateway.tenants.identity import Caller
@@ -24,13 +25,10 @@ from gateway.traces.view import View
 GROWTH, COMPRESSED_GROWTH = 5, 30
 
 
-def too_large(limit: int) -> TooLarge:
-    hint = "Record a shorter trace, gzip it, or raise limits.upload_bytes or SMARTPERFETTO_TRACE_UPLOAD_MAX_BYTES."
-    return TooLarge("TRACE_TOO_LARGE", f"The trace is over the limit of {limit:,} bytes.", hint)
-
-
 class Intake:
-    def __init__(self, engines: Engines, library: Library, survey_ahead: bool) -> None:
+    def __init__(self, engines: Engines, library: Library, survey_ahead: bool, uploads: int) -> None:
+        """`uploads` is how many a tenant may have under way. More wait."""
+        self._uploads: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(uploads))
         self._engines, self._library, self._survey_ahead = engines, library, survey_ahead
         self._surveys: dict[str, asyncio.Task[None]] = {}
         self._unasked: set[str] = set()
@@ -57,6 +55,10 @@ class Intake:
 
     async def receive(self, caller: Caller, chunks: AsyncIterable[bytes], filename: Callable[[], str]) -> Trace:
         """A trace that cannot be read, or holds nothing, is refused and not kept."""
+        async with self._uploads[caller.tenant]:
+            return await self._receive(caller, chunks, filename)
+
+    async def _receive(self, caller: Caller, chunks: AsyncIterable[bytes], filename: Callable[[], str]) -> Trace:
         place, digest = Place(caller.tenant, new_id()), hashlib.sha256()
         size = growth = memory_mb = 0
 

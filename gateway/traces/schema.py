@@ -62,7 +62,9 @@ class Schema:
         code = code.rstrip("; \t\r\n")
         sql = sql[: len(code)]
         last = code.rpartition(";")[2].lower()
-        if re.match(r"\s*(select|with)\b", last) and not re.search(r"\b(limit|values)\b", _outermost(last)):
+        if re.match(r"\s*(select|with)\b", last) and not re.search(
+            r"\b(limit|values|insert|into|update|delete)\b", _outermost(last)
+        ):
             sql += f"\nLIMIT {max_rows + 1}"
         modules = {entry.module for entry in self._used(code) if not entry.module.startswith("prelude")}
         return "".join(f"INCLUDE PERFETTO MODULE {module};\n" for module in sorted(modules)) + sql

@@ -30,7 +30,7 @@ def save(vault: Vault, trace: Trace, blob: Blob) -> None:
 def find(vault: Vault, id: str, code: str = "TRACE_NOT_UPLOADED") -> Trace:
     record = vault.get(KIND, id)
     if record is None:
-        raise NotFound(code, "There is no such trace.", "Upload it, and use the id in the reply.")
+        raise NotFound(code, "There is no such trace, or it was deleted.", "Upload it, and start a new session.")
     return _trace(record)
 
 

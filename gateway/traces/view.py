@@ -1,6 +1,7 @@
 """One user's view of a trace: our skills, on an engine that only skills have touched, and their SQL, on another."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from gateway.policy import Policy
 from gateway.store.vault import Vault
 from gateway.traces.engine import Engine
 from gateway.traces.engines import Engines, Place
-from gateway.traces.traces import KIND, Trace
+from gateway.traces.traces import KIND, Trace, find
 
 MAX_SQL_CHARS = 50_000
 
@@ -78,7 +79,12 @@ class View:
 
     def _lease(self, holder: str | None, skills: bool = False) -> AbstractAsyncContextManager[tuple[Engine, float]]:
         place = Place(self.vault.tenant, self.trace.id, holder, skills)
-        return self.engines.lease(place, self.trace.memory_mb, lambda: self.vault.read_blob(self.trace.blob))
+        return self.engines.lease(place, self.trace.memory_mb, self._chunks)
+
+    async def _chunks(self) -> AsyncIterator[bytes]:
+        trace = await asyncio.to_thread(find, self.vault, self.trace.id)  # it may have been deleted since
+        async for chunk in self.vault.read_blob(trace.blob):
+            yield chunk
 
     def _cached(self, key: str) -> SkillResult | None:
         record = self.vault.get("skill", key)

@@ -51,6 +51,7 @@ def test_the_stream_replays_from_its_start_or_from_a_cursor(gateway, started):
     assert frames(gateway, path) == live
     assert frames(gateway, path, headers={"Last-Event-ID": str(ids[2])})[1:] == live[3:]
     assert [frame[1] for frame in frames(gateway, f"{path}?lastEventId={ids[-2]}")] == ["connected", "end"]
+    assert frames(gateway, f"{path}?lastEventId={ids[-1]}")[-1][0] == ids[-1]
 
 
 def test_status_turns_and_reports_agree(gateway, trace, started):

@@ -1,11 +1,14 @@
 import gzip
 import random
 import threading
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 
+from gateway.errors import GatewayError
 from tests.harness import ENDLESS, EXAMPLE, TINY, containers, until
 
 UPLOAD = "/api/traces/upload"
@@ -118,6 +121,40 @@ def test_traces_queue_for_memory(start_gateway):
     busy.join()
     assert [reply.get("code") or reply["rows"] for reply in replies] == ["QUERY_TIMEOUT", [["work"]]]
     until(lambda: len(containers(gateway)) == 1)
+
+
+def test_a_busy_engine_gives_its_memory_up_to_a_trace_that_waits(start_gateway):
+    gateway = start_gateway(policy="sandbox.trace_memory_mb = 40")
+    path, stop = f"/api/traces/{gateway.upload()}/query", threading.Event()
+    slow = ENDLESS.replace("FROM n)", "FROM n LIMIT 300000)")
+
+    def hog():
+        while not stop.is_set():
+            assert gateway.http.post(path, json={"sql": slow}).json()["rows"] == [[300000]]
+
+    with ThreadPoolExecutor() as threads:
+        hogs = [threads.submit(hog) for _ in range(3)]
+        try:
+            until(lambda: gateway.http.post(path, json={"sql": "SELECT 1"}).is_success)
+            assert threads.submit(gateway.upload).result(30)
+        finally:
+            stop.set()
+        assert [each.result() for each in hogs] == [None] * 3
+
+
+def test_a_tenants_own_queries_use_no_more_engines_than_its_runs_may(start_gateway):
+    gateway = start_gateway(policy="limits.concurrent_runs = 1\ndeadlines.query_s = 1")
+    paths, began = [f"/api/traces/{gateway.upload()}/query" for _ in range(3)], time.monotonic()
+    with ThreadPoolExecutor() as threads:
+        replies = list(threads.map(lambda path: gateway.http.post(path, json={"sql": ENDLESS}), paths))
+    assert {reply.json()["code"] for reply in replies} == {"QUERY_TIMEOUT"} and time.monotonic() - began > 3
+
+
+def test_the_client_refuses_a_huge_file_before_sending_it(gateway, tmp_path):
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(2**32 + 1)
+    with pytest.raises(GatewayError, match="over the limit of 4,294,967,296 bytes"):
+        gateway.client.upload(tmp_path / "huge", progress=pytest.fail)
 
 
 def test_findings_are_computed_once(start_gateway):

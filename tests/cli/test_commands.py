@@ -59,6 +59,7 @@ def test_the_example_prints_findings_and_a_report_that_stays_in_the_history(env)
         (["run", "tiny", "--range", "soon"], "INVALID_SELECTION"),
         (["query", "tiny", "--sql", "SELECT nope FROM slice"], "SQL_ERROR"),
         (["skill", "tiny", "general", "--params", "{"], "INVALID_SKILL_PARAMS"),
+        (["query", "tiny", "--sql", "SELECT '\udcff'"], "INVALID_TEXT"),
         (["show", "../../health"], "NOT_FOUND"),
     ],
 )
@@ -71,16 +72,17 @@ def test_bad_input_exits_2_with_the_cause_and_the_next_step(gateway, tmp_path, a
 
 
 def test_commands_against_a_server(gateway, tmp_path):
-    hostile = tmp_path / "hostile.json"
+    hostile = tmp_path / "hostile\udcff.json"
     hostile.write_bytes(TINY.replace(b"work", b"\\u001b]0;owned\\u0007[bold]x"))
     shown = gateway.smp("query", hostile, "--sql", "SELECT name, dur FROM slice").stdout
     assert "\x1b" not in shown and "[bold]x" in shown
-    rows = gateway.smp("query", hostile, "--sql", "SELECT dur FROM slice", "--format", "ndjson").stdout
-    assert rows == '{"dur": 5000000}\n'
+    rows = gateway.smp("query", hostile, "--sql", "SELECT dur, 1 AS dur FROM slice", "--format", "ndjson").stdout
+    assert rows == '{"dur": 5000000, "dur_2": 1}\n'
     batch = gateway.smp("batch", "skill", "startup", EXAMPLE, tmp_path / "missing", "--format", "json")
     assert (batch.returncode, [each["success"] for each in json.loads(batch.stdout)]) == (1, [True, False])
     assert "cold_start" in gateway.smp("timeline", EXAMPLE).stdout
     assert gateway.smp("run", hostile, "--fail-on", "low", "--format", "json").returncode == 0
+    assert "NOT_MEASURED" in gateway.smp("run", hostile, "Why was startup slow?", "--fail-on", "low").stderr
     gated = gateway.smp("analyze", EXAMPLE, "--query", "Why slow?", "--fail-on", "high", "--format", "json")
     assert gated.returncode == 1 and "THRESHOLD_REACHED" in gated.stderr
     session = json.loads(gated.stdout)["sessionId"]

@@ -47,7 +47,7 @@ def tools_of(request):
 
 def test_an_easy_question_takes_one_small_call_that_holds_the_findings(gateway, trace, model):
     model.script = [Say("See the findings.")]
-    result = ask(gateway, trace)
+    result = ask(gateway, trace, provider_id="environment")
     (request,) = model.requests
     assert (result["mode"], result["rounds"], result["modelUsed"]) == ("fast", 1, True)
     assert result["findings"][0]["title"] in request.prompts[0]
@@ -92,7 +92,7 @@ def test_full_mode_gates_sql_on_a_plan_keeps_notes_and_repairs_once(gateway, tra
     model.script = [
         COUNT,
         Call("submit_plan", {"steps": ["count the slices"]}),
-        [COUNT, Call("write_note", {"note": "a note"}), Call("record_hypothesis", {"id": "h", "statement": "a lock"})],
+        [COUNT, Call("write_note", {"note": "a note"}), *(Call("record_hypothesis", {"statement": s}) for s in "ab")],
         Say("It took 31337.5 ms."),
         Say("It took 31338.5 ms."),
     ]
@@ -101,7 +101,7 @@ def test_full_mode_gates_sql_on_a_plan_keeps_notes_and_repairs_once(gateway, tra
     assert "PLAN_REQUIRED" in refused and "sql.1" in counted
     assert len(model.requests) == 5 and "31337.5" in model.requests[-1].prompts[-1]
     assert (result["analysisPlan"], result["analysisNotes"]) == (["count the slices"], ["a note"])
-    assert result["hypotheses"][0]["statement"] == "a lock"
+    assert sorted(hypothesis["statement"] for hypothesis in result["hypotheses"]) == ["a", "b"]
     assert result["claimVerificationResult"]["unsupportedClaimCount"] == 1
     assert len(model.requests[0].raw) < 15_000
 
@@ -169,6 +169,33 @@ def test_a_selection_narrows_the_analysis(gateway):
             [f["title"] for f in ask(gateway, trace, "Why slow?", provider_id="none", selection=selection)["findings"]]
         )
         assert "late" in titles and "early" not in titles
+
+
+def test_a_range_outside_the_trace_is_refused(gateway, trace):
+    with pytest.raises(GatewayError, match="misses the trace"):
+        ask(gateway, trace, provider_id="none", selection={"kind": "area", "startNs": 1, "endNs": 2})
+
+
+def test_a_follow_up_keeps_the_package_and_the_language(gateway, trace):
+    options = {"packageName": "org.sample.reader", "outputLanguage": "zh-CN"}
+    session = ask(gateway, trace, provider_id="none", options=options)["sessionId"]
+    kept = ask(gateway, trace, "And why?", session_id=session)
+    assert (kept["language"], kept["scope"]) == ("zh-CN", {"package": "org.sample.reader"})
+    assert ask(gateway, trace, "And the others?", session_id=session, options={"packageName": ""})["scope"] == {}
+
+
+@pytest.mark.parametrize("repair", [Fail(401), Say("It took", truncated=True)])
+def test_the_first_answer_stands_if_its_repair_fails(gateway, trace, model, repair):
+    model.script = [Say("It took 31337.5 ms."), repair]
+    result = ask(gateway, trace, mode="full")
+    assert (result["answer"], result["terminationReason"]) == ("It took 31337.5 ms.", "repair_failed")
+
+
+def test_a_trace_deleted_in_mid_run_is_not_called_damaged(gateway, model):
+    trace = gateway.upload()
+    model.script = [lambda _: gateway.http.delete(f"/api/traces/{trace}") and COUNT, Say("Done.")]
+    ask(gateway, trace, mode="fast")
+    assert "TRACE_NOT_UPLOADED" in model.requests[-1].tool_results[0]
 
 
 def test_the_log_grows_with_the_conversation_and_rebuilds_every_request(gateway, trace, model):

@@ -155,6 +155,17 @@ def test_a_run_stops_when_other_runs_have_used_the_tenants_tokens(start_gateway,
     assert gateway.client.status(run.session_id)["status"] == "quota_exceeded"
 
 
+def test_a_sandbox_near_the_end_of_its_life_gets_no_new_run(start_gateway, model_env, model):
+    gateway = start_gateway(env=model_env)
+    model.script = [Say("First."), Say("Second.")]
+    run = start(gateway, gateway.upload())
+    gateway.client.result(run)
+    (kept,) = gateway.service.agents._kept.values()
+    kept.agent.started_at -= gateway.service.policy.sandbox.agent.lifetime_s - 10
+    gateway.client.result(gateway.client.follow_up(run.session_id, "And then?", mode="fast"))
+    assert not kept.agent.alive
+
+
 def test_idle_sandboxes_go(start_gateway, model_env, model):
     gateway = start_gateway(env=model_env, policy="[sandbox]\nidle_s = 1.5")
     model.script = [ROWS, Say("Done.")]

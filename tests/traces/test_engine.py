@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gateway.errors import BadInput, Unavailable
 from gateway.sandbox.base import Fate
-from gateway.traces.engine import MAX_CELL_CHARS, Engine
+from gateway.traces.engine import MAX_CELL_CHARS, MAX_CELLS, Engine
 from tests.harness import ENDLESS, TINY
 
 pytestmark = pytest.mark.anyio
@@ -28,6 +28,8 @@ async def test_results_are_bounded_and_the_engine_goes_on(engine):
     many = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 200000) SELECT i, 'x' FROM n"
     table = await engine.query(many, 5)
     assert (len(table.rows), table.truncated) == (5, True)
+    wide = await engine.query(many.replace("200000", "9000").replace("'x'", ", ".join(["NULL"] * 99)), 9000)
+    assert (len(wide.rows) * 100, wide.truncated) == (MAX_CELLS, True)
     assert len((await engine.query("SELECT hex(zeroblob(500000))")).rows[0][0]) == MAX_CELL_CHARS
 
 

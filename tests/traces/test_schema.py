@@ -50,6 +50,12 @@ async def test_names_that_are_not_the_librarys_include_nothing(engine, schema, s
     assert len((await engine.query(schema.prepare(sql, 10))).rows) == 1
 
 
+async def test_a_statement_that_writes_rows_gets_no_limit(engine, schema):
+    fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 50) INSERT INTO t SELECT i FROM n"
+    await engine.query(schema.prepare("CREATE TABLE t(i); " + fill, 3))
+    assert (await engine.query("SELECT count(*) FROM t")).rows == [[50]]
+
+
 async def test_endless_rows_end_at_the_bound(engine, schema):
     sql = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n; -- all of them"
     table = await engine.query(schema.prepare(sql, 3), 3)

@@ -1,8 +1,10 @@
 import itertools
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.errors import BadInput
 from gateway.traces.text import Evener
 
 
@@ -17,6 +19,16 @@ CUTS = st.sets(st.integers(8, 24))
 @given(CUTS)
 def test_lines_are_the_same_however_they_were_saved_and_cut(cuts):
     assert b"".join(evened(b"\xef\xbb\xbfmain;a 1\r\n\r\nmain;b 2\r\n", cuts)) == b"main;a 1\n\nmain;b 2\n\n"
+
+
+@given(CUTS)
+def test_lines_may_end_in_a_carriage_return_alone(cuts):
+    assert b"".join(evened(b"main;a 1\rmain;b 2\rmain;c 3\r", cuts)) == b"main;a 1\nmain;b 2\nmain;c 3\n\n"
+
+
+def test_utf_16_is_named():
+    with pytest.raises(BadInput, match="UTF-16"):
+        Evener().feed("# tracer: nop".encode("utf-16"))
 
 
 @given(CUTS)
