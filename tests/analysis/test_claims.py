@@ -30,6 +30,7 @@ def failed(answer):
         ("The system waited 5 s [a.anr#0], 12.5 ms less, a change of -12.5 ms or −12.5 ms [a.anr#0].", 4),
         ("They took 8.6–100.2 ms [s.causes#0-2], or 100, 24 and 9 ms [s.causes#0,1,2].", 5),
         ("It slept 100.2 ms [s.causes#0], 64% of the 156.5 ms launch [s.launch#0].", 3),
+        ("Under 9 ms [s.causes#ROW2]; 124 ms [=sum(s.causes#0.dur_ms, s.causes#1.dur_ms)].", 2),
         ("It slept 100.2 ms of 156.5 ms [s.causes#0, s.launch#0].", 2),
         ("It slept 100.2 ms. That is 64%. [s.causes#0]", 2),
         ("It slept 100.2 ms `[s.causes#0]`, 23.8 ms (s.causes#1), 8.6 ms [s.causes row 2].", 3),
@@ -129,7 +130,8 @@ def test_digits_that_measure_nothing_are_no_claims(answer):
         "Keep it under 16 ms.",
         "Aim for 500 ms.",
         "Reduce this to about 5 ms.",
-        "Record for 10 s.",
+        "Re-record with `-t 10s`.",
+        "Expect savings of up to 20 ms.",
         "建议控制在 16 毫秒以内。",
     ],
 )

@@ -26,16 +26,18 @@ _HEADING_UNIT = re.compile(rf"(?:^\s*|[(（\[,/_ ])({UNIT_PATTERN})[)）\]*\s\x0
 _RANK_HEADING = re.compile(r"[\s*]*(?:#|no\.?|rank|step|order|priority|序号|排名|优先级)[\s*]*", re.I)
 _ADVISES = re.compile(
     r"\b(?:keep|aim|should|target|goal|try|limit|reduce|cut|bring|get|stay|consider|recommends?|ideally|would|could|"
-    r"record|capture|rerun|repeat|raise|increase|cap|split|guidelines?)\b|建议|目标|应该?|控制|保持|降[到至低]|尽量|录制|采集|可以",
+    r"expect|sav(?:e|ings?)|record|capture|raise|increase|cap|split|guidelines?)\b"
+    r"|预计|建议|目标|应该?|控制|保持|降[到至低]|尽量|录制|采集|可以",
     re.I,
 )
 _SETS_A_TARGET = re.compile(
-    r"(?:\b(?:under|below|within|less than|at most|at least|no more than|to|"
+    r"(?:\b(?:under|below|within|less than|at most|at least|no more than|to|by|save|"
     r"(?:aim|record|capture)\b.{0,30} for|(?:target|goal|limit)(?: of| is|:)?)"
-    r"|[<≤]|控制在|保持在|目标[是为：]?|降低?[到至]|低于|不超过|至少|录制|采集)"
+    r"|[<≤]|控制在|保持在|目标[是为：]?|降低?[到至]|低于|不超过|至少|缩短|节省|录制|采集)"
     r"(?: about| around| roughly)?[\s*_`~约]*(?:[\d.]+ ?[-–] ?)?$",
     re.I,
 )
+_SAYS_HOW_TO_RECORD = re.compile(r"[\W\d]*(?:please )?(?:(?:re-?)?(?:record|capture)|re-?run|repeat) ", re.I)
 _WORD_AND_DIGITS = re.compile(r"(?<![^\s`\"'(*\\])([^\s`\"'(*\\]{1,80} [#(]?\d+)")
 
 
@@ -160,7 +162,8 @@ class _Check:
         clause = re.split(
             r"[;；]|\b(?:because|since|which|but|currently|now)\b", self.layout.text[start : quantity.start]
         )
-        return bool(_ADVISES.search(clause[-1]) and _SETS_A_TARGET.search(clause[-1]))
+        targets = _ADVISES.search(clause[-1]) and _SETS_A_TARGET.search(clause[-1])
+        return bool(targets or _SAYS_HOW_TO_RECORD.match(clause[-1]))
 
     def _in_a_name(self, ending_in_digits: str) -> bool:
         words = _WORD_AND_DIGITS.findall(" ".join(ending_in_digits.rsplit(" ", 2)[-2:]))

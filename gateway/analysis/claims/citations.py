@@ -12,7 +12,8 @@ from gateway.analysis.evidence import Evidence
 
 REFERENCE = re.compile(
     r"(?P<table>(?:ref:)?[A-Za-z_][\w-]*(?:\.[\w-]+)+(?:~\w+)?)"
-    r"(?:(?: ?#|:|,? rows? )(?P<rows>\d{1,6}(?:[-–]\d{1,6})?(?:, ?#?\d{1,6}(?:[-–]\d{1,6})?)*)(?:\.(?P<column>\w+))?)?",
+    r"(?:(?: ?#(?:row|ROW)?|:|,? rows? )"
+    r"(?P<rows>\d{1,6}(?:[-–]\d{1,6})?(?:, ?#?\d{1,6}(?:[-–]\d{1,6})?)*)(?:\.(?P<column>\w+))?)?",
     re.ASCII,
 )
 _BRACKETED = re.compile(
@@ -35,9 +36,9 @@ class Citation:
 def find_citations(text: str, tables: Mapping[str, Evidence]) -> list[Citation]:
     found = []
     for match in _BRACKETED.finditer(text):
-        inner = (match[2] or match[3] or "").strip(" `")
+        inner = (match[2] or match[3] or "").strip(" `^")
         references = list(REFERENCE.finditer(inner))
-        rest = r"=(?:[-+*/()×÷−\s\d.e]|sum|avg)*" if inner.startswith("=") else r"[\s,;，；、`]*"
+        rest = r"=(?:[-+*/()×÷−,\s\d.e]|sum|avg)*" if inner.startswith("=") else r"[\s,;，；、`]*"
         # A name that only looks like a citation, such as (Main.kt:42), is one only in square brackets and with "#".
         cites = all(each["table"] in tables or (match[2] and "#" in each[0]) for each in references)
         if references and cites and re.fullmatch(rest, REFERENCE.sub("", inner)):

@@ -108,6 +108,8 @@ class Quantity:
             return True
         if not self.hedge or (self.hedge != "about" and (gap > 0) != (self.hedge == "over")):
             return False
+        if self.hedge != "about" and abs(gap) < self.step:
+            return True
         # "About 430" is less exact than "about 431", but never by more than its last digit or a few percent.
         coarse = Decimal(1).scaleb(int(self.value.normalize().as_tuple().exponent)) if self.step >= 1 else self.step
         coarse *= 5 if self.value / coarse % 5 == 0 and self.value < 100 * coarse else 1

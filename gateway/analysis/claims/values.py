@@ -149,8 +149,10 @@ def _evaluate(node: ast.expr, operands: list[list[Value]]) -> tuple[Decimal, Uni
         case ast.Name(id=name):
             (value,) = operands[int(name[1:])]
             return value.number, value.unit
-        case ast.Call(func=ast.Name(id="sum" | "avg" as function), args=[ast.Name(id=name)]):
-            values = operands[int(name[1:])]
+        case ast.Call(func=ast.Name(id="sum" | "avg" as function), args=args) if all(
+            isinstance(arg, ast.Name) for arg in args
+        ):
+            values = [value for arg in args for value in operands[int(ast.unparse(arg)[1:])]]
             total = sum((_in(values[0].unit, value.number, value.unit) for value in values), Decimal(0))
             return total / (len(values) if function == "avg" else 1), values[0].unit
         case ast.Constant(value=1):
