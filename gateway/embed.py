@@ -122,8 +122,8 @@ async def _serve(
             await asyncio.to_thread(import_module, "gateway.api.server")
             from gateway.api.server import serving
 
-            async with serving(service, listener):
+            async with serving(service, listener, analysis_only=warm in ("engine", "agent")):
                 ready.set_result(service)
-                if warm in ("pools", "agent"):
+                if warm == "pools":
                     await asyncio.to_thread(import_module("gateway.analysis.report").warm)
                 await stop.wait()

@@ -1,11 +1,9 @@
 """The HTTP application: its routers, its replies to errors, and the headers of every reply."""
 
-import importlib
-import pkgutil
 import re
 import time
 from collections.abc import Mapping
-from pathlib import Path
+from importlib import import_module
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -21,6 +19,8 @@ from gateway.errors import BadInput, GatewayError, internal
 from gateway.service import Service
 from gateway.store.vault import new_id
 
+ANALYSIS_ROUTERS = ("health", "traces", "scenes", "sessions", "reports", "verify", "mcp")
+OTHER_ROUTERS = ("comparisons", "feedback", "providers", "records", "sources", "tenants", "web")
 #: Of any request whose route sets no `max_body_size`.
 MAX_BODY_BYTES = 1 << 20
 _FIELD_CODES = {"traceId": "TRACE_ID_REQUIRED", "query": "QUERY_REQUIRED", "analysisMode": "UNSUPPORTED_ANALYSIS_MODE"}
@@ -37,7 +37,8 @@ _HEADERS = {
 }
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, analysis_only: bool = False) -> FastAPI:
+    """`analysis_only` spares a command that reads one trace the import of all else."""
     app = FastAPI(
         title="SmartPerfetto Gateway",
         version=__version__,
@@ -47,9 +48,8 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if router := getattr(importlib.import_module(f"gateway.api.{module.name}"), "router", None):
-            app.include_router(router)
+    for name in ANALYSIS_ROUTERS if analysis_only else ANALYSIS_ROUTERS + OTHER_ROUTERS:
+        app.include_router(import_module(f"gateway.api.{name}").router)
     for kind in (GatewayError, RequestValidationError, HTTPException, ClientDisconnect):
         app.add_exception_handler(kind, _refusal)
     app.add_middleware(Envelope)

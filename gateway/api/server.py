@@ -15,10 +15,10 @@ GRACE_S = 0.5
 
 
 @asynccontextmanager
-async def serving(service: Service, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(service: Service, listener: socket.socket, analysis_only: bool) -> AsyncIterator[None]:
     # uvicorn's own log would hold URLs and the text of exceptions.
     config = uvicorn.Config(
-        create_app(service),
+        create_app(service, analysis_only),
         lifespan="off",
         ws="none",
         log_config=None,

@@ -1,17 +1,34 @@
 """The `smp` command. Its modules import only typer at the top, so that help is quick."""
 
-import importlib
+import gc
 import os
-import pkgutil
 import signal
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gateway import __version__
-from gateway.cli import terminal
+from gateway.cli import (
+    analyses,
+    compare,
+    doctor,
+    evaluate,
+    feedback,
+    history,
+    images,
+    mcp,
+    providers,
+    queries,
+    records,
+    serve,
+    sources,
+    storage,
+    tenants,
+    terminal,
+    validate,
+    verify,
+)
 from gateway.errors import GatewayError
 
 BAD_INPUT = (400, 404, 413)
@@ -24,11 +41,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-    if module.name != "main" and (
-        commands := getattr(importlib.import_module(f"gateway.cli.{module.name}"), "app", None)
-    ):
-        app.add_typer(commands)
+for module in (
+    *(analyses, history, queries, verify, compare, feedback, evaluate),
+    *(providers, sources, serve, mcp, tenants, records, doctor, images, validate, storage),
+):
+    app.add_typer(module.app)
 
 
 def _version(asked: bool) -> None:
@@ -54,6 +71,7 @@ def options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it clears up as Ctrl-C does
+    gc.set_threshold(50_000)  # start-up makes many objects and little garbage
     try:
         app(_server_first(sys.argv[1:]))
     except GatewayError as error:
@@ -61,6 +79,8 @@ def main() -> None:
         sys.exit(2 if error.status in BAD_INPUT else 1)
     except BrokenPipeError:  # as in `smp list | head`
         os._exit(1)
+    finally:
+        gc.freeze()  # or the interpreter would walk them all once more on its way out
 
 
 def _server_first(arguments: list[str]) -> list[str]:

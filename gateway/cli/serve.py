@@ -1,5 +1,6 @@
 """`smp serve`."""
 
+import gc
 import signal
 import threading
 from typing import Annotated
@@ -30,6 +31,7 @@ def serve(
     address = host or settings.backend_host, settings.backend_port if port is None else port
     with embedded(address=address, say=say) as gateway:
         service, stopped = gateway.service, threading.Event()
+        gc.freeze()  # so that no collection stops every request to walk the imported modules
         signal.signal(signal.SIGTERM, lambda *_: stopped.set())
         if key := service.tenants.first_key():
             print(f"The operator's key, shown only this once: {key}", flush=True)

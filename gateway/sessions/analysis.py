@@ -62,6 +62,7 @@ class Analysis:
 
     async def perform(self, run: Run, log: Log) -> Outcome:
         async with AsyncExitStack() as stack:
+            compiled = asyncio.ensure_future(asyncio.to_thread(report.warm))  # while this waits for sandboxes
             past = await asyncio.to_thread(recall, self.caller.vault, run)
             bench, access = await self._workbench(stack, log, past)
             scope = await self._scope(bench.view())
@@ -99,6 +100,7 @@ class Analysis:
                 log.note("answer_token", {"token": result.answer})
             log.note("conclusion", {"conclusion": result.conclusion})
         result.total_duration_ms = round((time.time() - run.at) * 1000)
+        await compiled
         html = await asyncio.to_thread(report.render, result)
         kept |= memory.remembered(result) | {("report", run.id): html.encode()}
         return Outcome("completed", "analysis_completed", result.wire(), kept)
