@@ -80,6 +80,7 @@ def build(
             buildargs=arguments,
             network_mode="none",
             forcerm=True,
+            nocache=bool(app),  # a stage that is removed below must share no layer with another build
             decode=True,
             use_config_proxy=False,
         )

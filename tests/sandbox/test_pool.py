@@ -3,6 +3,9 @@ import asyncio
 import pytest
 
 from gateway.sandbox.pool import Pool
+from tests.harness import running, until
+from tests.sandbox.opening import containers
+from tests.scripted_model import ScriptedModel
 
 pytestmark = pytest.mark.anyio
 
@@ -90,3 +93,17 @@ async def test_a_cancelled_take_loses_nothing(steps):
             await taking.result().close()
         await asyncio.wait([taking])
     assert not any(thing.alive for thing in made)
+
+
+@pytest.mark.parametrize(("engines", "agents"), [(3, 0), (0, 1)])
+def test_a_serving_gateway_keeps_as_many_warm_as_the_policy_says(engines, agents, tmp_path):
+    policy = f"sandbox.engine.warm = {engines}\nsandbox.agent.warm = {agents}"
+    with ScriptedModel() as model, running(tmp_path, model.env("pi-agent-core"), policy, warm="pools") as gateway:
+        label = f"smartperfetto.run={gateway.service.backend.run}"
+        expected = ["smartperfetto/engine"] * engines + ["smartperfetto/pi-agent-core"] * agents
+        until(
+            lambda: (
+                [item["Image"].split(":")[0] for item in containers(label) if item["State"] == "running"] == expected
+            )
+        )
+        assert len(gateway.service.backend.containers) == engines + agents
