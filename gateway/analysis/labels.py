@@ -13,4 +13,5 @@ def _labels() -> dict[str, list[str]]:
 
 
 def label(language: Language, key: str, /, **values: object) -> str:
-    return _labels()[key][language == "zh-CN"].format(**values)
+    """A key with no words of its own, such as a new code, stands for itself."""
+    return texts[language == "zh-CN"].format(**values) if (texts := _labels().get(key)) else key

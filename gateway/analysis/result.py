@@ -229,7 +229,7 @@ def _gates(draft: Draft, strategy: Strategy, answer: str) -> tuple[list[Caution]
         and re.search(known.pattern, answer, re.I)
     ]
     unresolved = [identity for identity in survey.identities if identity.status != "resolved"]
-    stopped = [draft.termination_reason] if draft.termination_reason else []
+    stopped = [label(language, draft.termination_reason)] if draft.termination_reason else []
     cautions = [
         *(Caution(kind="partial", severity="warning", message=label(language, "partial", reason=r)) for r in stopped),
         *(Caution(kind="misdiagnosis", severity=each.severity, message=each.message.of(language)) for each in wrong),

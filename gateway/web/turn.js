@@ -5,7 +5,7 @@ import { button, count, download, duration, fill, h, problem, waiting } from "./
 import { feedback } from "./feedback.js";
 import { result, said } from "./result.js";
 
-/** The element has `drawn` and `ended`, two promises, and `fold()`, which leaves only the answer in view. */
+/** The element has `fold()`, which leaves only the answer in view, and the promises `ended` and, for a past run, `drawn`. */
 export function turn(sessionId, run, trace, folded, signal) {
   const [facts, steps, outcome] = [h("p.facts"), h("div.steps"), h("div.stack")];
   const element = h("article.turn", h("header", h("h3", run.query), facts), steps, outcome);

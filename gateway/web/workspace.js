@@ -56,7 +56,7 @@ async function analysis(trace, session, signal) {
   function show(run, folded) {
     const element = turn(session.sessionId, run, trace, folded, signal);
     column.append(element);
-    asking?.during(element.ended, () => post(`${AGENT}/${session.sessionId}/cancel`, { runId: run.runId }));
+    if (!element.drawn) asking?.during(element.ended, () => post(`${AGENT}/${session.sessionId}/cancel`, { runId: run.runId }));
     dispatchEvent(new Event("sessions"));
     return element;
   }

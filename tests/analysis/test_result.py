@@ -76,8 +76,8 @@ def test_an_endless_answer_is_cut_and_says_so():
 
 
 def test_a_run_that_stopped_early_says_so():
-    made = result("So far.", termination_reason="turn budget")
-    assert made.partial and made.conclusion.endswith("⚠ Partial answer: turn budget")
+    made = result("So far.", termination_reason="turn_budget")
+    assert made.partial and "⚠ Partial answer: the model used all its turns" in made.conclusion
 
 
 def test_damage_to_the_trace_is_not_the_apps_severity():

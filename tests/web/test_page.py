@@ -1,9 +1,11 @@
 """Chromium drives the page against a whole gateway. Every test also fails on a console error or an outside request."""
 
+import io
 import json
 import re
 import shutil
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -46,7 +48,7 @@ def gateway(start_gateway, model, viewer):
         "SMARTPERFETTO_PERFETTO_UI_URL": viewer,
         "SMARTPERFETTO_EXTERNAL_ISSUE_URL": "https://example.invalid/issues/new",
     }
-    return start_gateway(env=model.env("pi-agent-core") | env)
+    return start_gateway(env=model.env("pi-agent-core") | env, policy=f'providers.private_origins = ["{model.url}"]')
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +115,12 @@ def test_an_analysis_from_upload_to_feedback(page, gateway, model):
     )
     model.script = [Call("execute_sql", {"sql": "SELECT 77 AS n"}), held]
     turn = ask(page, "Why was startup slow?")
-    for again in (page.reload, held.release):
+
+    def reload_and_lose_the_connection_once():
+        page.route("**/stream", lambda route: route.fulfill(body="id: 1\nevent: cut"), times=1)
+        page.reload()
+
+    for again in (reload_and_lose_the_connection_once, held.release):
         expect(turn.locator(".draft")).to_have_text("The cold start")
         expect(turn.locator(".step")).to_have_text([re.compile("execute_sqlSELECT 77 AS n.*0,77", re.DOTALL)])
         again()
@@ -267,6 +274,27 @@ def test_an_admin_manages_providers_and_keys_and_a_viewer_only_reads(page, model
     page.goto(f"{gateway.url}/#/trace/{gateway.upload()}")
     expect(page.locator(".verdict")).to_be_visible()
     assert page.locator("main :is(textarea, form)").count() == 0
+
+
+def test_a_private_source_makes_the_session_private(page, gateway, model):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as files:
+        files.writestr("Main.kt", "fun main() {}")
+    sign_in(page)
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_role("link", name="Private sources").click()
+    page.get_by_label("Archive").set_input_files({"name": "app.zip", "mimeType": "", "buffer": archive.getvalue()})
+    press(page, "Add source")
+    expect(page.get_by_role("row").last).to_contain_text("locations only")
+    page.goto(f"{gateway.url}/#/trace/{gateway.upload()}")
+    page.locator(".sources summary").click()
+    page.get_by_label("app.zip").check()
+    model.script = [Call("submit_plan", {"steps": ["a secret step"]}), Say("Nothing is slow.")]
+    expect(ask(page, "Why?").locator(".prose")).to_have_text("Nothing is slow.")
+    expect(page.locator(".top .tag")).to_have_text("private")
+    assert "secret" not in page.content()
+    page.get_by_role("link", name="Trajectory").click()
+    expect(page.locator(".log")).to_contain_text("submit_plan")
+    assert "secret" not in page.content()
 
 
 def test_only_the_pages_own_files_are_served(gateway):
