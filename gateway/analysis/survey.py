@@ -133,7 +133,9 @@ def _check_range(scope: Scope, overview: SkillResult) -> None:
     for row in overview.rows("contents"):
         # Past 2**53 a stored timestamp comes back as text.
         first, last = int(row["trace_start_ts"] or 0), int(row["trace_end_ts"] or 0)
-        if (scope.start_ns or 0) > last or (scope.end_ns is not None and scope.end_ns <= first):
+        if (scope.start_ns is not None and scope.start_ns > last) or (
+            scope.end_ns is not None and scope.end_ns <= first
+        ):
             message = f"The time range is outside the trace, which runs from {first} to {last} ns."
             raise BadInput("RANGE_OUTSIDE_TRACE", message, "Give trace timestamps, not offsets from its start.")
 

@@ -80,3 +80,23 @@ def test_every_shipped_text_has_its_chinese_and_no_number_of_its_own():
             assert text.zh or not FIELD.sub("", text.en), text
             assert not re.search(r"\d", FIELD.sub("", text.en + text.zh)), text
         assert all(gap.message.zh and gap.config for gap in skill.gaps.values())
+
+
+@pytest.mark.parametrize(
+    ("answer", "marked"),
+    [
+        ("Startup is clearly CPU-bound.", ["cpu_bound"]),
+        ("It is not CPU-bound: it is waiting rather than CPU-bound.", []),
+        ("这是 CPU 密集的问题。", ["cpu_bound"]),
+        ("这不是 CPU 密集的问题。", []),
+        ("RSS is high. The app has a memory leak.", ["unproven_leak"]),
+        ("The trace cannot show whether there is a leak. Nothing indicates a leak.", []),
+        ("应用存在内存泄漏。", ["unproven_leak"]),
+        ("无法判断是否存在泄漏。", []),
+        ("Buffer stuffing dropped 45 frames against the 16.7 ms deadline.", ["stuffing_as_drops", "sixty_hertz"]),
+        ("Buffer stuffing drops no frames.", []),
+    ],
+)
+def test_a_misdiagnosis_pattern_matches_the_claim_and_not_its_denial(answer, marked):
+    patterns = library().strategies["scrolling"].verifier_misdiagnosis_patterns
+    assert [each.id for each in patterns if re.search(each.pattern, answer, re.IGNORECASE)] == marked

@@ -239,6 +239,25 @@ async def test_power_network_and_native_memory(phone, load):
     assert list(cells(answer, "unreleased_memory").values())[2:] == ["decodeTile", 8000, 9000]
 
 
+async def test_suspend_disk_requests_and_an_app_switch(phone, load):
+    now = phone.main.now
+    for ms, start in ((100, 1), (900, 0)):
+        phone.device.event(now + ms * MS, 0, suspend_resume={"action": "timekeeping_freeze", "val": 0, "start": start})
+    for ms, event in ((10, "block_io_start"), (14, "block_io_done")):
+        phone.device.event(now + ms * MS, 0, **{event: {"dev": 8, "sector": 64, "rwbs": "R"}})
+    phone.main.work("activityResume", 1)
+    phone.main.read_disk(5)
+    phone.other.wake(now + 1000 * MS)
+    phone.other.work("activityResume", 1)
+    engine = await load()
+    answer = await ask(engine, "battery and disk")
+    assert (cells(answer, "suspend")["suspends"], cells(answer, "suspend")["suspended_ms"]) == (1, 800)
+    assert cells(answer, "io")["disk_ms"] == pytest.approx(5, abs=0.1)
+    assert [row[1:] for e in answer.evidence if "requests" in e.data.columns for row in e.data.rows] == [[1, 4, 4]]
+    switches = [(scene.type, scene.app_package) for scene in await timeline(library(), runner(engine))]
+    assert switches == [("app_switch", phone.other.process)]
+
+
 async def test_lost_data_is_reported(phone, load):
     packet(phone, 1, trace_stats={"final_flush_outcome": 2})
     assert [finding.cause for finding in problems(await ask(await load(), "CPU"))] == ["data_loss"]

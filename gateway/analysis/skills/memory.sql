@@ -8,10 +8,11 @@ SELECT t.id, upid, a.name AS process, a.start_ts AS born_ts, iif(t.name = 'Heap 
 FROM process_counter_track t JOIN $apps a USING (upid) WHERE a.chosen AND kind IS NOT NULL
 
 -- name: series (id)
-SELECT g.*, peak * scale AS peak, last_ts,
+SELECT g.*, peak * scale AS peak, (peak - least) * scale AS swing, last_ts,
   -- A process grows as it starts, so its first seconds do not count.
   max(first_ts, coalesce(born_ts + 5000000000, 0)) AS first_ts
-FROM (SELECT track_id, max(value) AS peak, min(ts) AS first_ts, max(ts) AS last_ts FROM $bounds b CROSS JOIN counter
+FROM (SELECT track_id, max(value) AS peak, min(value) AS least, min(ts) AS first_ts, max(ts) AS last_ts
+      FROM $bounds b CROSS JOIN counter
       WHERE ts >= b.start_ts AND ts < b.end_ts AND +track_id IN (SELECT id FROM $gauges) GROUP BY track_id)
 JOIN $gauges g ON g.id = track_id
 
@@ -48,7 +49,7 @@ WITH floors AS (
   SELECT s.id, min(3, 4 * (c.ts - first_ts) / (last_ts - first_ts)) AS quarter, min(value) * scale AS floor
   FROM counter c CROSS JOIN $series s ON s.id = c.track_id
   WHERE kind IN ('anon', 'java', 'gpu', 'shared', 'rss') AND last_ts - first_ts >= 2000000000
-    AND c.ts BETWEEN first_ts AND last_ts AND peak >= 20000000
+    AND c.ts BETWEEN first_ts AND last_ts AND c.track_id IN (SELECT id FROM $series WHERE swing >= 20000000)
   GROUP BY 1, 2
 ), rises AS (
   SELECT id, min(floor) AS low, max(floor) AS high, count() AS quarters, min(rise) AS least_rise
