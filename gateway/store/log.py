@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -16,6 +17,7 @@ from gateway.store.schema import events, logs
 from gateway.store.vault import Vault
 
 VERSION = 1
+LINGER_S = 0.025
 PAGE = 500
 #: The log that a tenant has from its birth, and that is never deleted.
 AUDIT = "audit trail"
@@ -25,6 +27,7 @@ _THIS = (logs.c.tenant == bindparam("who"), logs.c.id == bindparam("which"))
 _HEAD, _MOVE_HEAD = select(logs).where(*_THIS), update(logs).where(*_THIS)
 _AFTER = select(events).where(events.c.tenant == bindparam("who"), events.c.log == bindparam("which"))
 _AFTER = _AFTER.where(events.c.seq > bindparam("after")).order_by(events.c.seq).limit(PAGE)
+_OF_TYPES = _AFTER.where(events.c.type.in_(bindparam("types", expanding=True)))
 
 
 @dataclass(frozen=True)
@@ -108,8 +111,8 @@ def _link(vault: Vault, previous: bytes, row: Any) -> bytes:
 
 
 def _rows(vault: Vault, log: str, after: int, types: Collection[str] | None) -> Iterator[Any]:
-    query = _AFTER if types is None else _AFTER.where(events.c.type.in_(types))
-    while rows := vault.rows(query, {"who": vault.tenant, "which": log, "after": after}):
+    query = _AFTER if types is None else _OF_TYPES
+    while rows := vault.rows(query, {"who": vault.tenant, "which": log, "after": after, "types": [*(types or ())]}):
         yield from rows
         if len(rows) < PAGE:
             return
@@ -117,7 +120,7 @@ def _rows(vault: Vault, log: str, after: int, types: Collection[str] | None) -> 
 
 
 class Log:
-    """A Witness that writes in order, in batches: what arrives during one commit goes into the next.
+    """A Witness that writes in order, in batches. An event that nobody waits for lingers a little, for company.
 
     `check` runs inside each transaction, and stops the write by raising.
     """
@@ -126,10 +129,15 @@ class Log:
         self._vault, self._id, self._run, self._check = vault, id, run, check
         self._queued: list[tuple[str, Json]] = []
         self._writer: asyncio.Task[None] | None = None
+        self._awaited = asyncio.Event()
         self._failure: Exception | None = None
 
     def note(self, type: str, data: Json) -> None:
-        self._queued.append((type, data))
+        last_type, last = self._queued[-1] if self._queued else ("", {})
+        if type == last_type == "answer_token" and data.get("turn") == last.get("turn"):
+            self._queued[-1] = type, last | {"token": last["token"] + data["token"]}
+        else:
+            self._queued.append((type, data))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write())
 
@@ -138,18 +146,23 @@ class Log:
         await self.flush()
 
     async def flush(self) -> None:
-        if self._writer:
+        if self._writer and not self._writer.done():
+            self._awaited.set()
             await asyncio.shield(self._writer)
         if self._failure:
             raise self._failure
 
     async def _write(self) -> None:
         while self._queued and not self._failure:  # after a failure, a later event would hide the hole
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LINGER_S):
+                    await self._awaited.wait()
             batch, self._queued = self._queued, []
             try:
                 await asyncio.to_thread(self._commit, batch)
             except Exception as error:
                 self._failure = error
+        self._awaited.clear()
 
     def _commit(self, batch: list[tuple[str, Json]]) -> None:
         with self._vault.writing():
