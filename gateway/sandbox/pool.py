@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Generic, Protocol, Self, TypeVar
 
+REFILL_AFTER_S = 1
+
 
 class Closable(Protocol):
     async def close(self) -> None: ...
@@ -33,9 +35,9 @@ class Pool(Generic[T]):
 
     def fill(self, once: bool = False) -> None:
         """Warm `size` in the background and keep that many; or, `once`, a single one that is not replaced."""
-        self._refilling |= not once
-        while len(self._waiting) < (1 if once else self._size):
-            self._waiting.append(asyncio.ensure_future(self._make()))
+        if not self._refilling:
+            self._refilling = not once
+            self._top_up(1 if once else None)
 
     async def take(self) -> T:
         """The oldest that is warm or warming, else a new one. The caller closes it."""
@@ -50,8 +52,12 @@ class Pool(Generic[T]):
             await self._discard(coming)
             raise
         finally:
-            if self._refilling:  # only now, so that the replacement does not slow the one that is wanted
-                self.fill()
+            if self._refilling:  # a start takes the processor from the work in hand, so it waits if it can
+                asyncio.get_running_loop().call_later(REFILL_AFTER_S if self._waiting else 0, self._top_up)
+
+    def _top_up(self, size: int | None = None) -> None:
+        while len(self._waiting) < (size or self._size):
+            self._waiting.append(asyncio.ensure_future(self._make()))
 
     async def _discard(self, coming: "asyncio.Future[T]") -> None:
         coming.cancel()

@@ -38,7 +38,8 @@ async def settle():
 
 
 @pytest.mark.parametrize("size", [0, 2])
-async def test_it_keeps_size_warm_and_closes_only_those(size):
+async def test_it_keeps_size_warm_and_closes_only_those(size, monkeypatch):
+    monkeypatch.setattr("gateway.sandbox.pool.REFILL_AFTER_S", 0)
     made = Factory()
     async with Pool(made, size) as pool:
         pool.fill()
@@ -48,6 +49,18 @@ async def test_it_keeps_size_warm_and_closes_only_those(size):
         await settle()
         assert taken == made[:3] and len(made) == 3 + size
     assert [thing.alive for thing in made] == [True] * 3 + [False] * size
+
+
+async def test_a_replacement_waits_only_while_another_is_warm():
+    made = Factory()
+    async with Pool(made, 2) as pool:
+        pool.fill()
+        await pool.take()
+        await settle()
+        assert len(made) == 2
+        await pool.take()
+        await settle()
+        assert len(made) == 4
 
 
 @pytest.mark.parametrize("once", [False, True])
