@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 
 from gateway import logs
 from gateway.analysis.library import Library, load_library
@@ -51,6 +52,7 @@ class Service:
             provider = await asyncio.to_thread(self.providers.select, caller.vault, caller.policy, None)
             if provider and await self.backend.installed(provider.runtime):
                 self.agents.warm(provider)
+                await asyncio.to_thread(import_module, "httpcore2")  # or the first model call would wait for it
 
 
 @asynccontextmanager

@@ -197,11 +197,6 @@ class Analysis:
         if selection is None:
             return Scope(package=package)
         if isinstance(selection, Area):
-            for trace in (await view.skill("overview", {})).rows("contents"):
-                start, end = int(trace["trace_start_ts"] or 0), int(trace["trace_end_ts"] or 0)
-                if selection.end_ns <= start or selection.start_ns >= end:
-                    message = f"The time range misses the trace, which runs from {start} to {end}."
-                    raise BadInput("INVALID_SELECTION", message, "Give the trace's own timestamps, in nanoseconds.")
             return Scope(package=package, start_ns=selection.start_ns, end_ns=selection.end_ns)
         if span := await view.span(selection.event_id):
             return Scope(package=package, start_ns=span[0], end_ns=span[1])

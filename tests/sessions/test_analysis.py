@@ -172,7 +172,7 @@ def test_a_selection_narrows_the_analysis(gateway):
 
 
 def test_a_range_outside_the_trace_is_refused(gateway, trace):
-    with pytest.raises(GatewayError, match="misses the trace"):
+    with pytest.raises(GatewayError, match="outside the trace"):
         ask(gateway, trace, provider_id="none", selection={"kind": "area", "startNs": 1, "endNs": 2})
 
 

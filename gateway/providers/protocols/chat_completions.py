@@ -88,6 +88,8 @@ def request(ask: Ask) -> Json:
     for from_model, group in groupby(ask.history, lambda part: part.from_model):
         parts = list(group)
         messages += [_assistant(parts)] if from_model else map(_user, parts)
+    if "deepseek" in ask.model.lower():  # it wants the field back even from a turn in which it did not think
+        messages = [{"reasoning_content": ""} | each if each["role"] == "assistant" else each for each in messages]
     return body | {"max_completion_tokens" if new_name else "max_tokens": ask.max_output, "messages": messages}
 
 

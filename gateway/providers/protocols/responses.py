@@ -1,5 +1,6 @@
 """OpenAI's Responses API, used without its storage: every request carries the whole conversation, and no item's id."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ REFUSED = frozenset(
     {"image_url", "file_url", "file_id", "conversation", "prompt", "background", "previous_response_id"}
     | {"additional_tools", "allowed_callers"}
 )
-OPTIONAL = {"include": r"\binclude\b|encrypted content is not supported"}
+OPTIONAL = {"include": r"\binclude\b|encrypted content is not supported", "reasoning": r"reasoning\.effort"}
 
 _PHASES = ("commentary", "final_answer")
 
@@ -70,6 +71,8 @@ def request(ask: Ask) -> Json:
         ]
         if "include" not in ask.refused:
             body["include"] = ["reasoning.encrypted_content"]
+        if re.match(r"gpt-5\.[1-4]", ask.model) and "reasoning" not in ask.refused:  # these do not reason unless told
+            body["reasoning"] = {"effort": "medium"}
         if not ask.may_call:
             body["tool_choice"] = "none"
     return body | {"max_output_tokens": ask.max_output, "input": [_item(part) for part in ask.history]}
