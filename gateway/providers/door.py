@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import ssl
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -24,6 +25,9 @@ from gateway.providers.scrub import complaint
 
 CONNECT_S = 10
 MAX_SMALL_BODY_BYTES = 65_536
+MAX_STREAM_BYTES = 64 * 2**20
+#: A reply is handed on in pieces of this size, and gives up the event loop after this long.
+PIECE_BYTES, TURN_S = 4096, 0.005
 GOOGLE_TOKENS = "https://oauth2.googleapis.com"
 #: The makers' own origins. No tenant controls their names, so they need no guard and reach a proxy by name.
 _MAKERS = re.compile(
@@ -89,6 +93,8 @@ class Door:
             async with AsyncExitStack() as stack:
                 response = await self._send(stack, outgoing, origin, guarded, patience)
                 stack.push_async_callback(response.aclose)
+                # Event streams are always UTF-8, and a header must not choose the codec that we run.
+                response.stream, response.encoding = _Bounded(response, origin), "utf-8"
                 plain = response.headers.get("content-encoding", "identity") == "identity"
                 if response.status_code != 200:
                     body = await small_body(response) if plain else b""
@@ -165,6 +171,28 @@ class Door:
                 raise Failure("PROVIDER_TLS_FAILED", message, "Point it at a PEM file, or unset it.") from None
             self._tls = tls
         return self._tls
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    """A tenant's own server can send empty events without end, faster than they are parsed."""
+
+    def __init__(self, response: httpx2.Response, origin: str) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        self._stream, self._origin = response.stream, origin
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        left, since = MAX_STREAM_BYTES, time.monotonic()
+        async for chunk in self._stream:
+            if (left := left - len(chunk)) < 0:
+                raise failures.bad_reply(self._origin)
+            for start in range(0, len(chunk), PIECE_BYTES):
+                yield chunk[start : start + PIECE_BYTES]
+                if time.monotonic() - since > TURN_S:
+                    await asyncio.sleep(0)
+                    since = time.monotonic()
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 async def small_body(response: httpx2.Response) -> bytes:

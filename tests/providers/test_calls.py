@@ -130,6 +130,20 @@ async def test_an_endless_reply_is_stopped(make_proxy, model):
     assert (await failure_of(make_proxy())).code == "PROVIDER_BAD_REPLY"
 
 
+@pytest.mark.parametrize("filler", [b": ping\n\n", b"data: {}\n\n"])
+async def test_an_endless_stream_of_nothing_is_stopped(make_proxy, model, monkeypatch, filler):
+    monkeypatch.setattr("gateway.providers.door.MAX_STREAM_BYTES", 100_000)
+    model.script = [Raw([filler * 20_000])]
+    assert (await failure_of(make_proxy())).code == "PROVIDER_BAD_REPLY"
+
+
+@pytest.mark.parametrize("charset", ["ISO-8859-1", "zlib"])
+async def test_a_stream_is_utf8_whatever_its_header_says(make_proxy, model, charset):
+    event = json.dumps(delta("stop", content="启动慢" * 5000), ensure_ascii=False)
+    model.script = [Raw([f"data: {event}\n\n".encode()], f"text/event-stream; charset={charset}")]
+    assert await ask(make_proxy("chat_completions"), "chat_completions") == [Part("text", "启动慢" * 5000)]
+
+
 async def test_a_key_in_an_error_is_hidden(make_proxy, model):
     model.script = [Fail(401, f"Bad key\x1b[2J {KEY}, or {KEY[:9]}*****{KEY[-4:]}.\n" + "x" * 99_000)]
     message = (await failure_of(make_proxy())).message
