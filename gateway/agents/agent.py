@@ -210,7 +210,7 @@ class Agent:
             return Unavailable("AGENT_FAILED", message, "Ask again, or raise sandbox.agent.lifetime_s in the policy.")
         ended = f"The {self.runtime} sandbox ended with exit code {fate.exit_code}"
         if self._warm:
-            hint = "`smp trajectory` has its last words. Ask again, in a new session if that fails too."
+            hint = "`smp trajectory` has its last words, unless the run was private. Ask again, or in a new session."
             return Unavailable("AGENT_FAILED", f"{ended}.", hint)
         # Until it is warm it has been given nothing, so its words are safe to show.
         lines = [line for line in fate.stderr.splitlines() if not line.startswith((" ", "Traceback"))]

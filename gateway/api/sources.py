@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from anyio import CancelScope, to_thread
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Field, StrictBool
@@ -19,7 +20,7 @@ from gateway.knowledge import sources
 from gateway.knowledge.sources import Kind, Source
 from gateway.model import Json, Model
 from gateway.store.vault import new_id
-from gateway.tenants import quotas
+from gateway.tenants import audit, quotas
 from gateway.tenants.identity import Caller
 
 if TYPE_CHECKING:  # indexing is imported late, as every local command loads this module
@@ -125,15 +126,24 @@ async def _register(
     work = steps()
     await anext(work)  # the request's body is read, or refused, before a reply begins
     if NDJSON in request.headers.get("accept", ""):
-        return StreamingResponse(_lines(work), media_type=NDJSON)
+        failed = partial(audit.record, caller, request.method, f"{request.scope['path']} {source.id}")
+        return StreamingResponse(_lines(work, failed), media_type=NDJSON)
     return JSONResponse([step async for step in work][-1])
 
 
-async def _lines(steps: AsyncGenerator[Json]) -> AsyncIterator[str]:
+async def _lines(steps: AsyncGenerator[Json], failed: Callable[[str], None]) -> AsyncIterator[str]:
+    """The request was audited before its reply began, so `failed` adds an entry if no source comes of it."""
+    outcome = "FAILED"
     try:
         async with aclosing(steps):
             async for step in steps:
+                outcome = "ok" if "source" in step else outcome
                 yield json.dumps(step) + "\n"
     except GatewayError as error:
+        outcome = error.code
         refusal = {"success": False, "error": error.message, "code": error.code, "hint": error.hint}
         yield json.dumps(refusal | {"status": error.status}) + "\n"
+    finally:
+        if outcome != "ok":
+            with CancelScope(shield=True):
+                await to_thread.run_sync(failed, outcome)

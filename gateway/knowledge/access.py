@@ -6,17 +6,20 @@ from typing import Literal
 
 from gateway.analysis.evidence import Evidence, Finding, Location
 from gateway.analysis.registry import Tool
-from gateway.errors import BadInput, Forbidden, GatewayError, OverLimit
+from gateway.errors import BadInput, Forbidden, GatewayError, OverLimit, ProviderFailed
 from gateway.knowledge import sources, symbols
 from gateway.knowledge.guard import Guard
 from gateway.knowledge.index import Index
 from gateway.knowledge.sources import Source
 from gateway.policy import Policy, allows
+from gateway.providers.failures import Failure
 from gateway.store.vault import Vault
 
 Mode = Literal["off", "metadata_only", "provider_send"]
 
 MAX_SOURCES = 8
+#: Of all a run's sources together, whose indexes it holds in the gateway's memory.
+MAX_OPEN_BYTES = 256 << 20
 #: Of private text, in one run. It bounds the guard's memory.
 MAX_SHOWN_BYTES = 400_000
 MAX_LINE_CHARS = 400
@@ -42,6 +45,9 @@ class Access:
         if len(ids) > MAX_SOURCES:
             raise BadInput("TOO_MANY_SOURCES", f"A run may use {MAX_SOURCES} private sources.", "Name fewer.")
         found = [sources.find(vault, id) for id in ids]
+        if sum(source.text_bytes for source in found) > MAX_OPEN_BYTES:
+            message = f"A run's private sources may hold {MAX_OPEN_BYTES >> 20} MB of text together."
+            raise BadInput("TOO_MANY_SOURCES", message, "Name fewer.")
         if found and mode == "provider_send":
             for source in found:
                 _check_consent(source)
@@ -138,11 +144,14 @@ class Access:
             self.guard.allow(cell for cell in cells if isinstance(cell, str))
 
     def veil(self, error: GatewayError) -> GatewayError:
-        """The error as it may be kept. A provider's or a sandbox's words can quote the conversation in any form."""
-        if not self.guard.armed:
+        """The error as it may be kept. A provider's words can quote the conversation in any form.
+
+        No other error of a run repeats words that are not the gateway's: a warm sandbox's go to the log, sealed.
+        """
+        if not (self.guard.armed and isinstance(error, Failure) and error.said):
             return error
-        message = f"The run failed with {error.code}. The details are withheld, as it had read private text."
-        return type(error)(error.code, message, "Ask again with metadata_only to see them.")
+        message = f"{error.cause} What it said is withheld, as the run had read private text."
+        return ProviderFailed(error.code, message, error.hint)
 
 
 def _check_consent(source: Source) -> None:

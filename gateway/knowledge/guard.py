@@ -64,8 +64,10 @@ class _Echo:
 class Guard:
     def __init__(self) -> None:
         self._windows: dict[bytes, str] = {}
-        #: Shorter patterns, by their last bytes: pattern -> (reference, whether it is secret-like).
-        self._short: dict[bytes, dict[bytes, tuple[str, bool]]] = {}
+        #: Shorter patterns, each with its reference and whether it is secret-like.
+        self._short: dict[bytes, tuple[str, bool]] = {}
+        #: Their lengths, by their last bytes, which thousands of lines of code can share.
+        self._lengths: dict[bytes, set[int]] = {}
         self._names: set[str] = set()
         self._name_words: set[str] = set()
         self._name_text = bytearray()
@@ -84,11 +86,13 @@ class Guard:
             literals = [(_fold(literal), LITERAL) for literal in line.split('"')[1::2]]
             for whole, least in (*literals, (folded, CODE_LINE if _CODE.search(line) else PROSE_LINE)):
                 if least <= len(whole) < WINDOW:
-                    self._short.setdefault(whole[-SECRET:], {}).setdefault(whole, (reference, False))
+                    self._short.setdefault(whole, (reference, False))
+                    self._lengths.setdefault(whole[-SECRET:], set()).add(len(whole))
             for secret in map(_fold, _secrets(line)):
                 for start in range(max(1, len(secret) - SECRET_PIECE + 1) if len(secret) >= SECRET else 0):
                     piece = secret[start : start + SECRET_PIECE]
-                    self._short.setdefault(piece[-SECRET:], {})[piece] = (reference, True)
+                    self._short[piece] = (reference, True)
+                    self._lengths.setdefault(piece[-SECRET:], set()).add(len(piece))
         for start in range(len(text) - WINDOW + 1):
             self._windows.setdefault(text[start : start + WINDOW], references[start])
 
@@ -103,6 +107,8 @@ class Guard:
         return name in self._names
 
     def clean(self, text: str) -> str:
+        if not self.armed:
+            return text
         stream = self.stream()
         return stream.feed(text) + stream.end()
 
@@ -113,9 +119,10 @@ class Guard:
         """The length, reference and secrecy of each pattern that `tail` ends with."""
         if reference := self._windows.get(tail):
             yield WINDOW, reference, False
-        for pattern, (reference, secret) in self._short.get(tail[-SECRET:], {}).items():
-            if tail.endswith(pattern):
-                yield len(pattern), reference, secret and pattern not in self._name_text
+        for length in self._lengths.get(tail[-SECRET:], ()):
+            if length <= len(tail) and (pattern := tail[-length:]) in self._short:
+                reference, secret = self._short[pattern]
+                yield length, reference, secret and pattern not in self._name_text
 
     def _only_names(self, text: str) -> bool:
         words = _WORD.findall(text.casefold())

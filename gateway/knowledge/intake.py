@@ -2,9 +2,9 @@
 
 import asyncio
 import os
-import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,15 +12,16 @@ from pathlib import Path
 from gateway.errors import Forbidden, OverLimit
 from gateway.knowledge import sources
 from gateway.knowledge.index import Index
-from gateway.knowledge.selection import Selection, too_large
+from gateway.knowledge.selection import MAX_INDEXING_S, Selection
 from gateway.knowledge.sources import Kind, Source
 from gateway.policy import Policy
 from gateway.settings import Settings
 from gateway.store.store import DEFAULT_TENANT
 from gateway.store.vault import Vault
 
-MAX_INDEXING_S = 300
 PROGRESS_S = 0.25
+#: Indexing can take minutes, so it must not take the threads that the store runs on.
+_INDEXERS = ThreadPoolExecutor(4, "indexer")
 
 Reader = Callable[[Selection], Iterator[tuple[str, str]]]
 ROOT_VARIABLES = {"codebase": "SMARTPERFETTO_CODEBASE_ROOTS", "documents": "SMARTPERFETTO_KNOWLEDGE_ROOTS"}
@@ -60,25 +61,23 @@ async def register(
 
     `check_room` gets the index's size inside the transaction that stores it, and refuses it by raising.
     """
-    selection, stop = Selection(), threading.Event()
-    building = asyncio.create_task(asyncio.to_thread(_build, read, selection, stop))
+    selection = Selection()
+    building = asyncio.get_running_loop().run_in_executor(_INDEXERS, _build, read, selection)
     try:
         while not (await asyncio.wait([building], timeout=PROGRESS_S))[0]:
             yield selection.files
     finally:
-        stop.set()
+        selection.deadline = 0
         building.cancel()
     measured = {"files": selection.files, "text_bytes": selection.text_bytes, "skipped": dict(selection.skipped)}
     source = source.model_copy(update=measured | {"indexed_at": datetime.now(UTC)})
     yield await sources.save(vault, source, building.result(), check_room)
 
 
-def _build(read: Reader, selection: Selection, stop: threading.Event) -> bytes:
-    deadline = time.monotonic() + MAX_INDEXING_S
+def _build(read: Reader, selection: Selection) -> bytes:
+    selection.deadline = min(selection.deadline, time.monotonic() + MAX_INDEXING_S)
     with closing(Index()) as index:
         for path, text in read(selection):
-            if stop.is_set() or time.monotonic() > deadline:
-                raise too_large(f"more than can be indexed in {MAX_INDEXING_S} s")
             index.add(path, text)
         selection.require_files()
         return index.image()

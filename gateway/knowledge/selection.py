@@ -1,6 +1,8 @@
 """Which files of a folder or an archive belong in a source."""
 
+import math
 import re
+import time
 from collections import Counter
 from fnmatch import translate
 
@@ -13,6 +15,7 @@ MAX_FILE_BYTES = 1 << 20
 MAX_TEXT_BYTES = 256 << 20
 MAX_PATH_CHARS = 512
 MAX_IGNORE_LINES = 20_000
+MAX_INDEXING_S = 300
 
 _TOOLING = {".git", ".hg", ".svn", "__MACOSX"}
 _SECRET_NAMES = (
@@ -40,6 +43,8 @@ class Selection:
         self.skipped: Counter[str] = Counter()
         #: Where the source lies in its repository, whose .gitignore files also apply.
         self.base = ""
+        #: By the monotonic clock. It holds for entries that are left out too, and another thread may move it.
+        self.deadline = math.inf
         self._rules: dict[str, Gitignore] = {}
         self._folders: dict[str, str | None] = {"": None}
         self._entries = self._rule_count = self._rule_bytes = 0
@@ -66,6 +71,8 @@ class Selection:
 
     def wants(self, path: str, size: int = 0, regular: bool = True) -> bool:
         """Judge an entry before it is read."""
+        if time.monotonic() > self.deadline:
+            raise too_large(f"more than can be indexed in {MAX_INDEXING_S} s")
         self._entries += 1
         if self._entries > MAX_ENTRIES:
             raise too_large(f"over {MAX_ENTRIES:,} entries")

@@ -22,7 +22,7 @@ _MEANINGS = {
     "UNAVAILABLE": ("is failing or overloaded", "Ask again later, or check the provider's status."),
     "REJECTED_REQUEST": (
         "rejected the request",
-        "Check the protocol, and that the model takes tools. If it is small, set tuning.contextWindow.",
+        "Check the protocol, and that the model takes tools. If it is small, set its contextWindow or maxOutputTokens.",
     ),
 }
 #: Errors that arrive inside a stream have a type and no status: Anthropic's, OpenAI's and Bedrock's names for them.
@@ -34,7 +34,7 @@ _STREAM_STATUS = {
 
 
 class Failure(ProviderFailed):
-    """`upstream` is the provider's HTTP status, or 0. `said` is its own text, scrubbed."""
+    """`upstream` is the provider's HTTP status, or 0. `said` is its own text, scrubbed, and `cause` is ours."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Failure(ProviderFailed):
         wait_s: float | None = None,
     ) -> None:
         super().__init__(code, f"{message} It said: {said}" if said else message, hint)
-        self.upstream, self.said, self.retries, self.wait_s = upstream, said, retries, wait_s
+        self.cause, self.upstream, self.said, self.retries, self.wait_s = message, upstream, said, retries, wait_s
 
 
 def rejection(origin: str, status: int, headers: Mapping[str, str], body: bytes, secrets: list[str]) -> Failure:

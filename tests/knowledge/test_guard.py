@@ -98,6 +98,14 @@ def test_what_the_result_strips_from_an_answer_cannot_hide_an_echo():
         assert "k9x2mq7z" not in normalise(GUARD.clean(split), "en"), hex(ord(character))
 
 
+def test_lines_that_end_alike_keep_their_own_references():
+    guard = Guard()
+    guard.learn("A.kt", 1, ["open(door, null);", "shut(window, null);", "lock(gate, null);"])
+    assert (
+        guard.clean("lock(gate, null); or shut(window, null); or f(x, null);") == "[A.kt:3] or [A.kt:2] or f(x, null);"
+    )
+
+
 def test_every_chunking_of_a_short_text():
     text = "a k9x2 mq7z b"
     for cuts in product((False, True), repeat=len(text) - 1):

@@ -15,6 +15,7 @@ from gateway.knowledge.index import Index
 from gateway.knowledge.tools import Range, Search, read_source, search_source
 from gateway.settings import load_settings
 from gateway.store.store import Store
+from gateway.tenants import audit
 from tests.harness import smp, until
 
 ROUTE = "/api/sources"
@@ -52,6 +53,10 @@ def keys(gateway):
 
 def upload(gateway, files=(("A.kt", TEXT),), headers=None, **params):
     return gateway.http.post(f"{ROUTE}/upload", params=params, files={"file": ("a.zip", pack(files))}, headers=headers)
+
+
+def last_outcome(gateway):
+    return audit.page(gateway.service.store.vault("default"), 0, 10_000)[-1].outcome
 
 
 async def opened(gateway, id, mode="provider_send", origin=ORIGIN):
@@ -99,6 +104,21 @@ def test_progress_and_a_late_refusal_come_as_lines(gateway, monkeypatch):
     counts = [step["indexedFiles"] for step in steps]
     assert counts == sorted(counts) and counts[-1] > 0 and last["source"]["files"] == 2000
     assert json.loads(upload(gateway, [(".env", "A=1")], lines).text.splitlines()[-1])["code"] == "SOURCE_EMPTY"
+    assert last_outcome(gateway) == "SOURCE_EMPTY"
+
+
+def test_the_deadline_holds_for_files_that_are_left_out(gateway, monkeypatch):
+    monkeypatch.setattr(intake, "MAX_INDEXING_S", -1)
+    assert upload(gateway, [(".env", "A=1")]).json()["code"] == "SOURCE_TOO_LARGE"
+
+
+def test_a_runs_sources_are_limited_together(gateway, monkeypatch):
+    ids = [upload(gateway).json()["source"]["id"] for _ in range(2)]
+    monkeypatch.setattr("gateway.knowledge.access.MAX_OPEN_BYTES", len(TEXT))
+    vault, policy = gateway.service.store.vault("default"), gateway.service.policy
+    assert len(Access.check(vault, policy, ids[:1], None, None)) == 1
+    with pytest.raises(GatewayError, match="of text together"):
+        Access.check(vault, policy, ids, None, None)
 
 
 def test_one_source_at_a_time(gateway):
@@ -114,6 +134,7 @@ def test_indexing_stops_when_its_client_leaves(gateway, monkeypatch):
         many = {"file": pack((f"{n}.kt", TEXT) for n in range(2000))}
         with gateway.client.stream("POST", f"{ROUTE}/upload", files=many, headers={"Accept": "application/x-ndjson"}):
             pass
+        until(lambda: last_outcome(gateway) == "FAILED")
         until(lambda: upload(gateway, [(".env", "")]).json()["code"] == "SOURCE_EMPTY")
     assert gateway.http.get(ROUTE).json() == before
 

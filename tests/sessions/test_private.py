@@ -151,12 +151,12 @@ def test_on_the_other_runtimes(tmp_path, model, capfd, runtime):
 
 
 @pytest.mark.parametrize("ending", [Fail(400, json.dumps(LEAK), code=CANARY), Cut(Say(LEAK))], ids=["error", "cut"])
-def test_a_failed_run_keeps_its_code_and_nothing_else(gateway, model, capfd, ending):
+def test_a_failed_run_keeps_the_gateways_words_and_not_the_providers(gateway, model, capfd, ending):
     model.script = [READ, *[ending] * 9]
     run = start(gateway)
     with pytest.raises(GatewayError) as failure:
         gateway.client.result(run)
-    assert failure.value.code.startswith("PROVIDER_")
+    assert failure.value.code.startswith("PROVIDER_") and model.url in failure.value.message
     assert gateway.client.status(run.session_id)["evidence"]
     assert_nothing_kept(gateway, run, capfd)
 
