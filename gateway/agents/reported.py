@@ -75,7 +75,7 @@ class ReportedAnswer:
         took, self._began = time.monotonic() - self._began, None
         self.conclusion, self.usage = report.text, report.usage
         self.turns += report.turns
-        self.partial = "max_turns" if report.out_of_turns else None
+        self.partial = "turn_budget" if report.out_of_turns else None
         self._witness.note("answer_token", {"token": report.text, "turn": self.turns})
         response = {"purpose": "analysis", "turn": self.turns, "text": report.text, "toolCalls": []}
         outcome = {"stopReason": "reported", "durationMs": round(took * 1000), "usage": report.usage.wire()}

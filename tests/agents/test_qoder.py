@@ -121,7 +121,7 @@ async def test_a_tool_round_trip_through_the_tunnel(agent, cloud):
 
     answer, _ = await ask(agent, cloud.address, [cloud.address])
     assert cloud.requests[-1]["resume"] == "session-1"
-    assert answer.partial == "max_turns"
+    assert answer.partial == "turn_budget"
 
 
 @pytest.mark.parametrize("hosts", [[], ["127.0.0.1"], ["*"], ["localhost:{port}"], ["127.0.0.1:{port}0"]])
