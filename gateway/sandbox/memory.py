@@ -69,18 +69,37 @@ def reap_cgroups(parent: Path) -> int:
 
 async def watch(pid: int, megabytes: int, kill: Callable[[], None]) -> None:
     """Returns only after calling `kill`. Between two looks the tree can pass the limit."""
-    while await asyncio.to_thread(_kilobytes, pid) <= megabytes << 10:  # noqa: ASYNC110
+
+    def too_large() -> bool:
+        # The quick sum counts a page that forks share once for each of them, so the slow one has the last word.
+        return all(_kilobytes(pid, size) > megabytes << 10 for size in (_resident, _proportional))
+
+    while not await asyncio.to_thread(too_large):  # noqa: ASYNC110
         await asyncio.sleep(WATCH_S)
     kill()
 
 
-def _kilobytes(root: int) -> int:
+def _kilobytes(root: int, size: Callable[[Path], int]) -> int:
     total, waiting = 0, [str(root)]
     while waiting:
         process = Path("/proc", waiting.pop())
         with suppress(OSError):  # it has just ended
-            sizes = re.findall(rb"^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", (process / "status").read_bytes(), re.M)
-            total += sum(map(int, sizes))
+            total += size(process)
             for thread in (process / "task").iterdir():
                 waiting += (thread / "children").read_text().split()
     return total
+
+
+def _resident(process: Path) -> int:
+    return _sum(process / "status", b"RssAnon|RssShmem|VmSwap")
+
+
+def _proportional(process: Path) -> int:
+    try:
+        return _sum(process / "smaps_rollup", b"Pss_Anon|Pss_Shmem|SwapPss")
+    except OSError:  # a process can make that file unreadable
+        return _resident(process)
+
+
+def _sum(file: Path, fields: bytes) -> int:
+    return sum(map(int, re.findall(rb"^(?:%b):\s*(\d+)" % fields, file.read_bytes(), re.MULTILINE)))
