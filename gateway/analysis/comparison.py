@@ -147,8 +147,8 @@ def compare(
     changes.sort(
         key=lambda c: (SEVERITIES.index(c.severity), _ORDER.index(c.verdict), c.unit != "ms", -abs(c.change or 0))
     )
-    changes = changes[:MAX_CHANGES]
     shared = any(change.verdict != "one_side" for change in changes)
+    changes = changes[:MAX_CHANGES]
     sentences = [
         label(language, "compared", current=len(current), reference=len(reference)),
         "" if shared else label(language, "nothing_shared"),

@@ -9,7 +9,7 @@ import html
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Literal
 
 from pydantic import ValidationError
@@ -76,12 +76,13 @@ async def verify(page: str, result: Result, library: Library, sources: Mapping[S
     ]
     if not outcome.differences:
         again = await _rebuild(result, library, sources, outcome)
-        outcome.differences += _result_differences(result, again)
+        outcome.differences += await _first(_result_differences(result, again))
         outcome.findings_checked = len(again.findings)
         outcome.claims_checked = again.claim_verification_result.checked_claim_count
         if unsupported := again.claim_verification_result.unsupported_claim_count:
             outcome.notes.append(f"Numbers of the answer that the evidence does not support: {unsupported}.")
-        outcome.differences += await asyncio.to_thread(lambda: list(_page_differences(page, result)))
+    if not outcome.differences:  # Rendering cannot be stopped, so it gets only findings and claims that are ours.
+        outcome.differences += await _first(_page_differences(page, result))
     if (result.manifest.gateway_version, result.manifest.library_version) != (__version__, library.version):
         outcome.notes.append(
             "The report names another version of the gateway or its skills, which may word or measure differently."
@@ -90,6 +91,10 @@ async def verify(page: str, result: Result, library: Library, sources: Mapping[S
     outcome.not_run = [line[:400] for line in outcome.not_run]
     outcome.status = "differs" if outcome.differences else "incomplete" if outcome.not_run else "reproduced"
     return outcome
+
+
+async def _first(differences: Iterator[str]) -> list[str]:
+    return await asyncio.to_thread(list, islice(differences, MAX_DIFFERENCES))
 
 
 async def _rebuild(result: Result, library: Library, sources: Mapping[Side, Source], outcome: Verification) -> Result:
@@ -108,7 +113,7 @@ async def _rebuild(result: Result, library: Library, sources: Mapping[Side, Sour
         ref = shown.meta.evidence_ref_id
         try:
             table = known.get(ref) or await _again(shown, sources)
-            outcome.differences += [f"{ref}: {difference}" for difference in _table_differences(shown, table)]
+            outcome.differences += [f"{ref}: {line}" for line in await _first(_table_differences(shown, table))]
             outcome.tables_checked += 1
         except GatewayError as error:
             table = shown
@@ -187,7 +192,7 @@ def _result_differences(stated: Result, again: Result) -> Iterator[str]:
         ] or ["The claim check does not give the result that the report shows."]
     elif stated.conclusion != again.conclusion:
         yield "The conclusion: " + _contrast(stated.conclusion, again.conclusion, "the checks give")
-    for name in ("scene", "gaps", "cautions", "comparison", "identity_resolutions"):
+    for name in ("scene", "gaps", "cautions", "comparison", "comparison_report_section", "identity_resolutions"):
         if getattr(stated, name) != getattr(again, name):
             yield f"The report's {name.replace('_', ' ')}: not what the trace gives."
     if stated.analysis_receipt.quality_gates != again.analysis_receipt.quality_gates:

@@ -154,7 +154,7 @@ async def compare_baseline(bench: Workbench, args: BaselineArgs) -> str:
     )
     if any(run.trace_sha256 == current.trace_sha256 for run in baseline.runs):
         raise BadInput("SAME_TRACE_COMPARISON", "This trace is part of that baseline.", "Name another.")
-    comparison = compare([current], baseline.runs, view.language, _free_id(bench, "baseline"))
+    comparison = await asyncio.to_thread(compare, [current], baseline.runs, view.language, _free_id(bench, "baseline"))
     comparison.evidence.display.title += f": {baseline.name}"
     bench.keep([comparison.evidence])
     return f"{comparison.summary}\n{table_text(comparison.evidence)}"

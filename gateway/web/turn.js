@@ -82,7 +82,7 @@ async function follow(runId, steps, outcome, signal) {
   const redraw = () => {
     frame ??= requestAnimationFrame(() => {
       frame = null;
-      following(steps, () => fill(text, said(written.replace(/ ?\[[=\w][^\]\n]*#[^\]\n]*\]|\*\*|^#+ /gm, ""))));
+      following(steps, () => fill(text, said(written.replace(/ ?\[[=\w][^[\]\n#]*#[^[\]\n]*\]|\*\*|^#+ /gm, ""))));
     });
   };
 

@@ -37,6 +37,12 @@ def test_a_scene_that_one_side_did_not_record_is_not_a_change():
     assert not compare([run(300)], [run(200, package="another")]).comparable
 
 
+def test_a_shared_measure_counts_though_the_list_has_no_room_for_it():
+    columns = {"package": "text", "launch_ms": "ms"}
+    many = table("startup.headline", columns, [[name, 200] for name in ("app", *map(str, range(70)))])
+    assert compare([Survey(evidence=[many])], [run(200)]).comparable
+
+
 def test_several_runs_give_a_regression_with_its_spread():
     comparison = compare([run(ms) for ms in (260, 255, 270)], [run(ms) for ms in (200, 204, 195)])
     assert readings(comparison) == [("startup.launch_ms (app)", "regression", "high")]

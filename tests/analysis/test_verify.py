@@ -72,6 +72,13 @@ def test_a_report_forged_throughout_is_found_since_its_sql_is_never_run(made):
         assert expected in differences
 
 
+def test_a_report_with_very_many_findings_gets_a_short_list(made):
+    result = read_report(made[2])
+    page = made[2].replace('"findings":[', '"findings":[' + (result.findings[-1].model_dump_json() + ",") * 2000, 1)
+    differences = verify(made, page)["differences"]
+    assert len(differences) == 50 and all(line.startswith("Finding") for line in differences)
+
+
 def test_what_cannot_run_is_listed_and_is_no_pass(made):
     result = read_report(made[2])
     next(each for each in result.evidence if each.meta.evidence_ref_id == "sql.1").meta.sql = "SELECT * FROM nowhere"
