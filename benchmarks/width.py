@@ -13,8 +13,10 @@ from pathlib import Path
 import httpx2
 
 from benchmarks.rig import CLEAN, Bare, Samples, chunks, figure, hardware, now, percentile, served, settle, table, timed
+from gateway.analysis.evidence import Scope
 from gateway.analysis.library import load_library
 from gateway.analysis.skill import run_skill
+from gateway.analysis.survey import survey
 from gateway.client import AGENT
 from gateway.policy import load_policy
 from gateway.sessions import records
@@ -38,6 +40,9 @@ async def bare(path, library):
     async with Engine(Bare()) as engine:
         await engine.load(chunks(path))
         times = {"parse": now() - began}
+        began = now()
+        await survey(library, lambda id, params: run_skill(library.skills[id], params, engine.query), "", Scope())
+        times["every scene"] = now() - began
         for skill in library.skills.values():
             began = now()
             assert not (await run_skill(skill, {}, engine.query)).error
@@ -46,7 +51,7 @@ async def bare(path, library):
 
 
 def sizes(megabytes, seed):
-    """Skills run in the same order on both sides, since the first to need a library module pays for it."""
+    """The row for every scene pays for the library's modules. Each skill then runs again, uncached."""
     library, columns = load_library(), {}
     for size in megabytes:
         with tempfile.TemporaryDirectory() as folder, served(policy=ROOMY) as (client, _, process):
@@ -58,6 +63,7 @@ def sizes(megabytes, seed):
                     floor[name].append(ms)
                 ms, trace = timed(client.upload, path, reuse=False)
                 ours["parse"].append(ms)
+                ours["every scene"].append(timed(client.request, "GET", f"/api/traces/{trace}/findings")[0])
                 for skill in library.skills:
                     body = {"traceId": trace, "outputLanguage": "zh-CN"}  # not what the upload has cached
                     ms, reply = timed(client.request, "POST", f"/api/skills/execute/{skill}", json=body)
