@@ -38,6 +38,8 @@ def failed(answer):
         ("The launch took 156.5 ms [s.launch#0]. Of those 156.5 ms, 100.2 ms was sleep [s.causes#0].", 3),
         ("`frame-c` took 32.5 ms [f.frames]. There are 20 frames [f.frames].", 2),
         ("Sleep is 64% [=s.causes#0.dur_ms / s.launch#0.dur_ms].", 1),
+        ("It slept 100.2 ms [s.causes#0].\n\nRemove the 100.2 ms sleep. Binder took 23.8 ms [s.causes#1].", 3),
+        ("It is 321% more [=s.causes#0.dur_ms / s.causes#1.dur_ms - 1].", 1),
         ("The rest is 36% [=1 - s.causes#0.dur_ms / s.launch#0.dur_ms].", 1),
         (
             "It is 4.2x [=s.causes#0.dur_ms/s.causes#1.dur_ms], 76.4 ms more [=s.causes#0.dur_ms - s.causes#1.dur_ms].",
@@ -62,6 +64,21 @@ def test_right_numbers_are_verified(answer, numbers):
     ("answer", "wrong"),
     [
         ("It slept 100.2 ms.", "100.2 ms"),
+        ("Both took 1 s [=s.causes#0.dur_ms + s.causes#1.dur_ms].", "1 s"),
+        ("Both took 0.2 s [=sum(s.causes#0-1.dur_ms)].", "0.2 s"),
+        ("It made 16 calls [=s.causes#1.calls + 1 + 1].", "16"),
+        ("- Query:\n  ```sql\n  SELECT 1\n\nThe sleep took 999 ms.", "999 ms"),
+        ("> ```sql\n> SELECT 1\n\nThe sleep took 999 ms.", "999 ms"),
+        ("- ```sql\n  SELECT x\n  ```\n\nThere were 99 calls.", "99"),
+        ("```yaml\nsleep: 999 ms\n```", "999 ms"),
+        ("These cause 19 late frames.", "19"),
+        ("目前19帧掉帧。", "19"),
+        ("应用的帧率降到 20 fps。", "20 fps"),
+        ("可以看到启动耗时低于 900 ms。", "900 ms"),
+        ("The GC makes RSS increase by 900 MB.", "900 MB"),
+        ("`com.example.target` slowed to 900 ms.", "900 ms"),
+        ("The sleep should go, as it delays the launch by 900 ms.", "900 ms"),
+        ("Capture of the screen took 900 ms.", "900 ms"),
         ("It slept 100.3 ms [s.causes#0].", "100.3 ms"),
         ("It slept 100.2 s [s.causes#0].", "100.2 s"),
         ("It slept 64 ms [s.causes#0].", "64 ms"),
@@ -129,6 +146,8 @@ def test_digits_that_measure_nothing_are_no_claims(answer):
     [
         "Keep it under 16 ms.",
         "Aim for 500 ms.",
+        "That would cut the launch by 100 ms.",
+        "启动应低于 500 ms。",
         "Reduce this to about 5 ms.",
         "Re-record with `-t 10s`.",
         "Expect savings of up to 20 ms.",
@@ -188,6 +207,12 @@ def test_an_answer_that_asks_for_too_much_work_is_marked_where_the_check_stops(m
         "mismatch",
         "the answer cites more than can be checked",
     )
+
+
+def test_runaway_padding_is_read_through():
+    pad = " " * 25_000
+    answer = f"| Time (s){pad}|\n|-|\n" + "| 0.1 [s.causes#0] |\n" * 200 + f"\n{pad}So, 999 ms."
+    assert failed(answer) == ["999 ms"]
 
 
 def test_a_sample_of_the_measurement():

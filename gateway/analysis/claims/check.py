@@ -21,22 +21,27 @@ MAX_CITATIONS = 8
 MAX_REPEATED = 100
 #: Cells read or compared for one answer. Numbers past it are marked as unverified.
 MAX_WORK = 50_000
+#: A sum of rounded parts may be one off in its last digit, if that is no more than this share of it.
+SUM_SLACK = Decimal("0.02")
 
 _HEADING_UNIT = re.compile(rf"(?:^\s*|[(（\[,/_ ])({UNIT_PATTERN})[)）\]*\s\x01]*$|^[\s*]*(%)")
 _RANK_HEADING = re.compile(r"[\s*]*(?:#|no\.?|rank|step|order|priority|序号|排名|优先级)[\s*]*", re.I)
 _ADVISES = re.compile(
-    r"\b(?:keep|aim|should|target|goal|try|limit|reduce|cut|bring|get|stay|consider|recommends?|ideally|would|could|"
-    r"expect|sav(?:e|ings?)|record|capture|raise|increase|cap|split|guidelines?)\b"
-    r"|预计|建议|目标|应该?|控制|保持|降[到至低]|尽量|录制|采集|可以",
+    r"(?<![\w.])(?:keep|aim|should|target|goal|try|limit|reduce|cut|bring|get|stay|consider|recommends?|ideally|"
+    r"would|could|expect|sav(?:e|ings?)|record|capture|raise|increase|cap|split|guidelines?)\b"
+    r"|预计|建议|目标|应[该当]|(?<![响对相效])应(?!用)|控制|保持|[可能]降[到至低]|尽量|录制|采集|可以(?![看发确])",
     re.I,
 )
 _SETS_A_TARGET = re.compile(
-    r"(?:\b(?:under|below|within|less than|at most|at least|no more than|to|by|save|"
+    r"(?:\b(?:under|below|within|less than|at most|at least|no more than|to|save|"
+    r"(?:reduce|cut|shorten|lower|drop|improve|shrink|speed)\b.{0,60} by|"
     r"(?:aim|record|capture)\b.{0,30} for|(?:target|goal|limit)(?: of| is|:)?)"
     r"|[<≤]|控制在|保持在|目标[是为：]?|降低?[到至]|低于|不超过|至少|缩短|节省|录制|采集)"
     r"(?: about| around| roughly)?[\s*_`~约]*(?:[\d.]+ ?[-–] ?)?$",
     re.I,
 )
+#: What follows one of these says what happened, whatever advice came before it.
+_REPORTS = re.compile(r"[;；]|\b(?:because|since|which|but|currently|now|took|lasted|spent|(?:was|were) \w+)\b")
 _SAYS_HOW_TO_RECORD = re.compile(r"[\W\d]*(?:please )?(?:(?:re-?)?(?:record|capture)|re-?run|repeat) ", re.I)
 _WORD_AND_DIGITS = re.compile(r"(?<![^\s`\"'(*\\])([^\s`\"'(*\\]{1,80} [#(]?\d+)")
 
@@ -67,7 +72,7 @@ class _Check:
         self.layout = Layout(answer, find_citations(answer, self.tables))
         self.reader = Reader(self.tables)
         self.compared = 0
-        #: What has matched its own citation: by sentence, and by the number as it was written.
+        #: What has matched its own citation: by sentence and by paragraph, and by the number as it was written.
         self.used: set[tuple[tuple[int, int], Value]] = set()
         self.stated: dict[tuple[Decimal, Unit | None], Value] = {}
         self.resolved: dict[tuple[str, int], tuple[list[Value], str | None]] = {}
@@ -85,7 +90,8 @@ class _Check:
             taken.add((quantity.series, matches[n]))
         for quantity, match in zip(quantities, matches, strict=True):
             if match:
-                self.used.add((layout.sentence(quantity.start), match))
+                block = layout.block(quantity.start)
+                self.used |= {(layout.sentence(quantity.start), match), ((block.start, block.end), match)}
                 self.stated.setdefault((quantity.value, quantity.unit), match)
         claims = []
         for quantity, (values, reason), match in zip(quantities, cited, matches, strict=True):
@@ -105,9 +111,11 @@ class _Check:
         alike = [value for value in own if value.dimension == quantity.dimension]
         if any(_fits(quantity, value) for value in alike):
             return None  # Another number of its list has that cell.
-        if alike and not any((self.layout.sentence(quantity.start), value) in self.used for value in alike):
+        block, cites = self.layout.block(quantity.start), self.layout.of_sentence(quantity.start)
+        passage = self.layout.sentence(quantity.start) if cites else (block.start, block.end)
+        if alike and not any((passage, value) in self.used for value in alike):
             return None  # Its citation serves no other number, so it was meant for this one.
-        if match := _best(quantity, self._values(quantity, self.layout.of_sentence(quantity.start))[0]):
+        if match := _best(quantity, self._values(quantity, cites)[0]):
             return match
         if (quantity.unit or not own) and (match := self.stated.get((quantity.value, quantity.unit))):
             return match
@@ -159,9 +167,7 @@ class _Check:
 
     def _is_advice(self, quantity: Quantity) -> bool:
         start = max(self.layout.sentence(quantity.start)[0], quantity.start - 160)
-        clause = re.split(
-            r"[;；]|\b(?:because|since|which|but|currently|now)\b", self.layout.text[start : quantity.start]
-        )
+        clause = _REPORTS.split(self.layout.text[start : quantity.start])
         targets = _ADVISES.search(clause[-1]) and _SETS_A_TARGET.search(clause[-1])
         return bool(targets or _SAYS_HOW_TO_RECORD.match(clause[-1]))
 
@@ -204,7 +210,7 @@ def _fits(quantity: Quantity, value: Value) -> bool:
         # The agent's columns may declare no unit: take the number as it stands, or as Perfetto's nanoseconds.
         return any(quantity.fits(value.number, unit) for unit in (quantity.unit, unit_named("ns")))
     is_sum = value.formula is not None and "/" not in value.formula and value.unit is not None
-    return quantity.fits(value.number, value.unit, slack=2 if is_sum else 1)
+    return quantity.fits(value.number, value.unit, SUM_SLACK if is_sum else Decimal(0))
 
 
 def _closest(quantity: Quantity, values: list[Value]) -> Value | None:

@@ -5,14 +5,24 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from typing import Literal
 
+from markdown_it import MarkdownIt
+
 from gateway.analysis.claims.citations import Citation
 
 Kind = Literal["text", "heading", "item", "row", "diagram", "code"]
 
 #: Stands in for each character of a citation, so that its digits and dots are not read as prose.
 MASK = "\x01"
+#: Each number of a column searches the end of its heading for a unit.
+MAX_HEADING_CHARS = 200
 
-_FENCE = re.compile(r"[\s>]*(`{3,}|~{3,})([^`]*)$")
+_BLOCKS = MarkdownIt("zero").enable(["heading", "list", "blockquote", "fence", "table", "hr"])
+#: Any other fence is as likely to hold a drawn breakdown, or data, as a program.
+_PROGRAM = re.compile(
+    r"sql|sqlite|perfettosql|sh|bash|shell|zsh|kotlin|kt|kts|java|groovy|gradle|xml|c|cpp|c\+\+|rust|go|swift|dart|"
+    r"python|py|js|javascript|ts|typescript|textproto|pbtxt|proto|protobuf|diff",
+    re.I,
+)
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "heading": re.compile(r"#{1,6}\s"),
     "item": re.compile(r"[\s>]*(?:[-*+•]|\d{1,2}[.)])\s"),
@@ -21,7 +31,7 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
 _SENTENCE_END = re.compile(r"(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!approx)[.!?](?=[\s\x01*)]|$)|[。！？])[\s*)\x01]*")
 _GROUP = re.compile(r"\x01[\x01 ,;]*")
 _ATTACHED = re.compile(r"[ *_`)）]{0,4}" + _GROUP.pattern)
-_SOURCE_NOTE = re.compile(r"[\s*_(>]*(?:sources?|evidence|data|from|来源|数据来源|证据|依据)?[\s*_:：]*\x01", re.I)
+_SOURCE_NOTE = re.compile(r"[\s*_(>]*+(?:sources?|evidence|data|from|来源|数据来源|证据|依据)?[\s*_:：]*\x01", re.I)
 
 
 @dataclass
@@ -70,7 +80,8 @@ class Layout:
         if not block.header:
             return ""
         column = len(re.findall(r"(?<!\\)\|", self.text[block.start : at]))
-        return "".join(self.text[block.header.start : block.header.end].split("|")[column : column + 1])
+        heading = "".join(self.text[block.header.start : block.header.end].split("|")[column : column + 1])
+        return heading.strip()[-MAX_HEADING_CHARS:]
 
     def attached(self, end: int) -> list[Citation]:
         """The citations that follow a number at once."""
@@ -95,17 +106,19 @@ class Layout:
 
 def _blocks(text: str) -> list[Block]:
     blocks: list[Block] = []
-    fence, fenced = "", "code"
-    for line in re.finditer(r"[^\n]*\S[^\n]*", text):
-        marker = _FENCE.match(line[0])
+    # The report's own parser says where a fence ends, so that nothing which it shows as prose is skipped as code.
+    fenced: dict[int, Kind] = {
+        n: "code" if _PROGRAM.fullmatch(token.info.strip()) else "diagram"
+        for token in (_BLOCKS.parse(text) if "```" in text or "~~~" in text else [])
+        if token.type == "fence" and token.map
+        for n in range(*token.map)
+    }
+    for n, line in enumerate(re.finditer(r"(?m)^.*", text)):
+        if not line[0].strip():
+            continue
         kind: Kind = next((kind for kind, pattern in _KINDS.items() if pattern.match(line[0])), "text")
-        if fence or marker:
-            if not fence and marker:
-                fence, fenced = marker[1], marker[2].strip().lower()
-            elif marker and marker[1].startswith(fence) and not marker[2].strip():
-                fence = ""
-            # A fence with no language is as likely to hold a drawn breakdown as a program.
-            kind = "diagram" if fenced in ("", "text", "txt", "plain", "plaintext", "markdown", "md") else "code"
+        if n in fenced:
+            kind = fenced[n]
         elif kind == "text" and blocks and blocks[-1].kind in ("text", "item") and blocks[-1].end + 1 == line.start():
             blocks[-1].end = line.end()
             continue

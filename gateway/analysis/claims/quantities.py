@@ -50,7 +50,9 @@ _VERSION = re.compile(
     r"(?:\b(?:Android|API(?: level)?|SDK|Pixel|Java|Chrome|Perfetto|[Vv]ersion|[Ll]ines?)|版本|第)\s?$"
 )
 _ORDINAL = re.compile(
-    r"(?:\b(?:step|phase|stage|option|top|cause|finding|hypothesis|rank|no\.)|#(?!\s)|步骤|阶段|方案|前)\s?$", re.I
+    r"(?:\b(?:step|phase|stage|option|top|the (?:worst|slowest|longest)|(?-i:Cause|Finding)|hypothesis|rank|no\.)"
+    r"|#(?!\s)|步骤|阶段|方案|(?<![当目之此先提])前)\s?$",
+    re.I,
 )
 _IDENTIFIER = re.compile(
     r"(?:\b(?:u?[pt]id|uid|id|cpus?|cores?|frames?|vsync|launch|thread|process|navigation)|#(?!\s)|进程|线程|核心?|帧)[\s=`(]{0,2}$",
@@ -87,8 +89,8 @@ class Quantity:
         unit = self.unit or self.shared_unit
         return unit.dimension if unit else None
 
-    def fits(self, value: Decimal, unit: Unit | None, slack: int = 1) -> bool:
-        """Whether this is a fair way to write that value. `slack` widens rounding, for sums of rounded parts."""
+    def fits(self, value: Decimal, unit: Unit | None, slack: Decimal = Decimal(0)) -> bool:
+        """Whether this is a fair way to write that value. Within the share `slack`, the last digit may be one off."""
         if self.sign and value and (value < 0) != (self.sign < 0):
             return False
         if unit is None:
@@ -102,9 +104,9 @@ class Quantity:
         plain = self.unit is None and not (self.counts and self.step == 1 and self.value < 10**6)
         return plain and (abs(value) == self.value or (self.step < 1 and self._near(abs(value), slack)))
 
-    def _near(self, value: Decimal, slack: int) -> bool:
+    def _near(self, value: Decimal, slack: Decimal) -> bool:
         gap = value - self.value
-        if abs(gap) <= self.step * slack / 2:
+        if abs(gap) <= max(self.step / 2, min(self.step, value * slack)):
             return True
         if not self.hedge or (self.hedge != "about" and (gap > 0) != (self.hedge == "over")):
             return False

@@ -155,8 +155,11 @@ def _evaluate(node: ast.expr, operands: list[list[Value]]) -> tuple[Decimal, Uni
             values = [value for arg in args for value in operands[int(ast.unparse(arg)[1:])]]
             total = sum((_in(values[0].unit, value.number, value.unit) for value in values), Decimal(0))
             return total / (len(values) if function == "avg" else 1), values[0].unit
-        case ast.Constant(value=1):
-            return Decimal(1), None
+        # Only beside a ratio: anywhere else, ones would add up to any number at all.
+        case ast.BinOp(left=ast.Constant(value=1), op=ast.Sub(), right=ast.BinOp(op=ast.Div()) as ratio):
+            return 1 - _in(None, *_evaluate(ratio, operands)), None
+        case ast.BinOp(left=ast.BinOp(op=ast.Div()) as ratio, op=ast.Sub(), right=ast.Constant(value=1)):
+            return _in(None, *_evaluate(ratio, operands)) - 1, None
         # The check converts units and percentages itself, so a written "* 100" or "/ 1e6" adds nothing.
         case ast.BinOp(left=rest, op=ast.Mult() | ast.Div(), right=ast.Constant(value=100 | 1e3 | 1024 | 1e6 | 1e9)):
             return _evaluate(rest, operands)
