@@ -96,7 +96,7 @@ async def open_service(
 
 
 async def _chores(service: Service) -> None:
-    """Close idle sandboxes, apply retention, and clear up after gateways that died."""
+    """Close idle sandboxes, and clear up after gateways that died."""
     swept = -float(SWEEP_S)
     while True:
         await asyncio.sleep(TIDY_S)
@@ -107,7 +107,6 @@ async def _chores(service: Service) -> None:
             if time.monotonic() - swept > SWEEP_S:
                 swept = time.monotonic()
                 await asyncio.to_thread(service.store.sweep)
-                await asyncio.to_thread(service.tenants.expire)
                 await service.backend.reap()
         except Exception as error:  # the next round tries again
             logs.fault(error)

@@ -9,6 +9,8 @@ import typer
 
 from gateway.cli.terminal import local_only, say
 
+RETENTION_EVERY_S = 300
+
 app = typer.Typer()
 
 
@@ -37,7 +39,13 @@ def serve(
             print(f"The operator's key, shown only this once: {key}", flush=True)
         say(f"Serving {gateway.url} (sandbox: {service.backend.name}, policy: {service.policy.name})")
         try:
-            stopped.wait()
+            # Only here: a single command, perhaps run under another policy, must not delete anyone's history.
+            while not stopped.is_set():
+                try:
+                    service.tenants.expire()
+                except Exception as error:  # the next round tries again
+                    logs.fault(error)
+                stopped.wait(RETENTION_EVERY_S)
             logs.info("draining", seconds=settings.drain_s)
             asyncio.run_coroutine_threadsafe(service.runner.drain(settings.drain_s), gateway.loop).result()
         except KeyboardInterrupt:

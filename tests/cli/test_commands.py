@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import docker
@@ -12,7 +13,9 @@ import httpx2
 import pytest
 
 from gateway.sandbox.docker import OWNER_LABEL
-from tests.harness import ENDLESS, EXAMPLE, SMP, TINY, environment, serving, smp, until
+from gateway.service import TIDY_S
+from gateway.store.schema import records
+from tests.harness import ENDLESS, EXAMPLE, SMP, TINY, environment, running, serving, smp, until
 from tests.scripted_model import Call, Hold, Say, ScriptedModel
 
 
@@ -129,6 +132,18 @@ def test_the_first_start_shows_a_key_once(tmp_path, env):
         assert httpx2.get(f"{url}/api/traces", headers={"X-API-Key": key}, trust_env=False).status_code == 200
         until(lambda: '"route": "/api/traces"' in (tmp_path / "second").read_text())
     assert "this once" not in (tmp_path / "second").read_text()
+
+
+def test_only_a_server_applies_retention(tmp_path):
+    with running(tmp_path) as gateway:
+        gateway.upload()
+        with gateway.service.store.engine.begin() as db:
+            db.execute(records.update().values(at=0))
+    with running(tmp_path, policy="limits.retention_days = 1", warm="pools") as gateway:
+        time.sleep(2 * TIDY_S)
+        assert gateway.client.request("GET", "/api/traces")["traces"]
+        with serving(os.environ | gateway.env, tmp_path / "log"):
+            until(lambda: not gateway.client.request("GET", "/api/traces")["traces"])
 
 
 def test_without_a_sandbox_history_opens_and_nothing_runs(tmp_path, env):
