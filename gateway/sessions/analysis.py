@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from gateway import __version__
+from gateway.agents.catalog import RUNTIMES
 from gateway.analysis import briefing, report
 from gateway.analysis.comparison import Comparison, as_reference, compare
 from gateway.analysis.evidence import Language, Params, Scope, Side
@@ -111,8 +112,9 @@ class Analysis:
             side: self.equipment.intake.view_of(caller, trace, self.session.id, self.language, private)
             for side, trace in self.traces.items()
         }
+        proxied = bool(self.provider and RUNTIMES[self.provider.runtime].proxied)
         if not private:
-            witness = RequestLog(log, past.last_request, caller)
+            witness = RequestLog(log, past.last_request, caller, hurried=proxied)
             return Workbench(caller, witness, views, dict(past.evidence), past.notebook), None
         stack.push_async_callback(self.equipment.intake.release, caller.tenant, self.session.id)
         origin = self.provider.origin if self.provider else None
@@ -126,7 +128,7 @@ class Analysis:
         stack.callback(access.close)
         access.allow(past.evidence.values())
         sealed = PrivateLog(log, access, [tool.wire_name for tool in self._tools(full=True)])
-        return Workbench(caller, RequestLog(sealed, {}, caller), views, dict(past.evidence)), access
+        return Workbench(caller, RequestLog(sealed, {}, caller, hurried=proxied), views, dict(past.evidence)), access
 
     async def _measure(self, bench: Workbench, scope: Scope, access: Access | None) -> tuple[Survey, Comparison | None]:
         """Evidence first: the skills run before any model is asked."""

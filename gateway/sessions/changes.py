@@ -46,6 +46,8 @@ class RequestLog:
     log: Witness
     last: Json
     caller: Caller
+    #: Where all that the model sees comes in a request, nothing else has to wait for the disk: the log keeps its order.
+    hurried: bool = False
 
     def note(self, type: str, data: Json) -> None:
         self.log.note(type, data)
@@ -56,4 +58,6 @@ class RequestLog:
             data = dict(data)
             body = data.pop("body")
             data["change"], self.last = difference(self.last, body), body
+        elif self.hurried:
+            return self.log.note(type, data)
         await self.log.record(type, data)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from threading import Lock
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from gateway.errors import OverLimit, TooLarge, Unavailable
 from gateway.model import Json
@@ -18,6 +18,8 @@ from gateway.tenants.identity import Caller
 #: A replica reserves this share of a minute's requests in one write, and hands them out from memory.
 LEASES_PER_LIMIT = 50
 DAYS_SHOWN = 92
+_TOKENS = select(usage.c.amount).where(usage.c.tenant == bindparam("who"), usage.c.period == bindparam("when"))
+_TOKENS = _TOKENS.where((usage.c.measure == "inputTokens") | (usage.c.measure == "outputTokens"))
 
 
 def storage_left(caller: Caller) -> int:
@@ -34,8 +36,7 @@ def storage_full(caller: Caller) -> TooLarge:
 
 
 def tokens_today(vault: Vault) -> int:
-    today = select(usage.c.amount).where(vault.own(usage), usage.c.period == day(time.time()))
-    return sum(row.amount for row in vault.rows(today.where(usage.c.measure.in_(("inputTokens", "outputTokens")))))
+    return sum(row.amount for row in vault.rows(_TOKENS, {"who": vault.tenant, "when": day(time.time())}))
 
 
 def tokens_left(caller: Caller) -> int:
