@@ -108,6 +108,7 @@ def test_right_numbers_are_verified(answer, numbers):
         ("| Name | Time (s) |\n|--|--|\n| a | 100.2 [s.causes#0] |", "100.2"),
         ("They took 100.2, 24 and 23.8 ms [s.causes#0-2].", "24"),
         ("Both took 100.2 ms [=s.causes#0.dur_ms + s.causes#1.dur_ms].", "100.2 ms"),
+        ("It slept 100.2 days [s.causes#0].", "100.2 days"),
         ("You should remove the 120 ms sleep.", "120 ms"),
         ("You should fix it, since it sleeps for 120 ms.", "120 ms"),
         ("The lock would block the thread for 120 ms.", "120 ms"),

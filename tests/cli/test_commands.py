@@ -111,7 +111,8 @@ def test_one_command_runs_a_real_sdk_and_ctrl_c_leaves_nothing(tmp_path, real_tr
         assert (result["answer"], result["manifest"]["runtime"]) == ("It slept.", runtime)
         assert '"sleep",100170614' in model.requests[-1].tool_results[0] and "execute_sql" in done.stderr
         hold.release()
-        command = [*SMP, "ask", result["sessionId"], "Why was startup slow, again?"]
+        # A shell starts its background jobs, and so perhaps this suite, with Ctrl-C ignored.
+        command = ["env", "--default-signal=INT", *SMP, "ask", result["sessionId"], "Why was startup slow, again?"]
         with subprocess.Popen(
             command, env=os.environ | env, stderr=subprocess.PIPE, text=True, start_new_session=True
         ) as process:

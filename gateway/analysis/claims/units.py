@@ -30,6 +30,7 @@ UNITS = {
         ("s sec secs second seconds 秒", "1"),
         ("min mins minute minutes 分钟", "60"),
         ("h hr hrs hour hours 小时", "3600"),
+        ("day days 天", "86400"),
     ),
     **_units(
         "size",
