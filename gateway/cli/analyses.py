@@ -89,6 +89,7 @@ def run(
 @app.command()
 def example(format: Format = "text") -> None:
     """Analyse the bundled example: a synthetic trace with a planted cause."""
+    say("The example is a synthetic trace of a made-up app, with a planted cause.")
     run(str(BUNDLED / "examples" / "slow_startup.perfetto-trace"), "Why was startup slow?", format=format)
 
 
