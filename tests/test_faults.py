@@ -8,13 +8,14 @@ import asyncio
 import os
 import random
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,11 @@ class Engine:
         for process in (self.process, self.containerd):
             process.terminate()
             process.wait()
+        # An engine that is killed while it starts a container leaves that container's shim behind.
+        for command in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                if f"\0{self.folder}/address\0".encode() in command.read_bytes():
+                    os.kill(int(command.parent.name), signal.SIGKILL)
         mounts = [line.split()[1] for line in Path("/proc/mounts").read_text().splitlines()]
         for mount in reversed(mounts):
             if Path(mount).is_relative_to(self.folder):
