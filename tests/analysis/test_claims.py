@@ -46,6 +46,8 @@ def failed(answer):
             2,
         ),
         ("In all 132.6 ms [=sum(s.causes#0-2.dur_ms)]; a call is 1.7 ms [=s.causes#1.dur_ms / s.causes#1.calls].", 2),
+        ("That is 2.7 GB/s [=m.rss#0.rss / s.launch#0.dur_ms].", 1),
+        ("It made 588 calls a second [=s.causes#1.calls / s.causes#1.dur_ms].", 1),
         ("100.2 of 156.5 ms is 64% [=(s.causes#0.dur_ms / s.launch#0.dur_ms) * 100].", 3),
         (
             "|#|Name|Time (s)|\n|-|-|-|\n|1|performResume|0.1|\n|2|binder|0.024|\n\nSource: [s.causes]",
@@ -110,6 +112,9 @@ def test_right_numbers_are_verified(answer, numbers):
         ("Both took 100.2 ms [=s.causes#0.dur_ms + s.causes#1.dur_ms].", "100.2 ms"),
         ("It slept 100.2 days [s.causes#0].", "100.2 days"),
         ("You should remove the 120 ms sleep.", "120 ms"),
+        ("It slept 120 ms, and 500 ms [advice] is usual.", "120 ms"),
+        ("It slept 120 ms [s.causes#0] [advice].", "120 ms"),
+        ("That is 2.7 MB/s [=m.rss#0.rss / s.launch#0.dur_ms].", "2.7 MB"),
         ("You should fix it, since it sleeps for 120 ms.", "120 ms"),
         ("The lock would block the thread for 120 ms.", "120 ms"),
         ("The trace recorded a sleep; we could see it lasted for 120 ms.", "120 ms"),
@@ -153,6 +158,9 @@ def test_digits_that_measure_nothing_are_no_claims(answer):
         "Re-record with `-t 10s`.",
         "Expect savings of up to 20 ms.",
         "建议控制在 16 毫秒以内。",
+        "目标是把每帧耗时压到 6 ms 以内。",
+        "That is well under the usual 2.5 s [advice].",
+        "Use a **64 MB** buffer [advice].",
     ],
 )
 def test_a_target_is_labelled_and_not_counted(answer):

@@ -51,6 +51,13 @@ def charted(name):
     return tables
 
 
+def test_a_number_called_advice_is_shown_as_not_measured():
+    assert (
+        "Aim low, as 2.5 s suggested, not measured is usual."
+        in Page(render(result("Aim low, as 2.5 s [advice] is usual."))).text
+    )
+
+
 def test_each_number_links_to_its_cell_and_a_failed_one_is_marked():
     html = render(result("**0.1 s** [s.causes#0], 30 ms [s.causes#1], 64.0% [=s.causes#0.dur_ms / s.launch#0.dur_ms]"))
     page = Page(html)

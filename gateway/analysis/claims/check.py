@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 
 from gateway.analysis.claims import Claim, ClaimVerification, Status
-from gateway.analysis.claims.citations import Citation, find_citations
+from gateway.analysis.claims.citations import ADVICE, Citation, find_citations
 from gateway.analysis.claims.layout import Layout
 from gateway.analysis.claims.quantities import Quantity, find_quantities
 from gateway.analysis.claims.units import UNIT_PATTERN, Unit, convert, unit_named
@@ -36,13 +36,14 @@ _SETS_A_TARGET = re.compile(
     r"(?:\b(?:under|below|within|less than|at most|at least|no more than|to|save|"
     r"(?:reduce|cut|shorten|lower|drop|improve|shrink|speed)\b.{0,60} by|"
     r"(?:aim|record|capture)\b.{0,30} for|(?:target|goal|limit)(?: of| is|:)?)"
-    r"|[<≤]|控制在|保持在|目标[是为：]?|降低?[到至]|低于|不超过|至少|缩短|节省|录制|采集)"
+    r"|[<≤]|控制在|保持在|目标[是为：]?|[降压]低?[到至]|低于|不超过|至少|缩短|节省|录制|采集)"
     r"(?: about| around| roughly)?[\s*_`~约]*(?:[\d.]+ ?[-–] ?)?$",
     re.I,
 )
 #: What follows one of these says what happened, whatever advice came before it.
 _REPORTS = re.compile(r"[;；]|\b(?:because|since|which|but|currently|now|took|lasted|spent|(?:was|were) \w+)\b")
 _SAYS_HOW_TO_RECORD = re.compile(r"[\W\d]*(?:please )?(?:(?:re-?)?(?:record|capture)|re-?run|repeat) ", re.I)
+_CALLED_ADVICE = re.compile(rf"(?: ?[-–~] ?[\d.]+)?[^\d\n\x01]{{0,30}}{re.escape(ADVICE.strip())}")
 _WORD_AND_DIGITS = re.compile(r"(?<![^\s`\"'(*\\])([^\s`\"'(*\\]{1,80} [#(]?\d+)")
 
 
@@ -169,7 +170,8 @@ class _Check:
         start = max(self.layout.sentence(quantity.start)[0], quantity.start - 160)
         clause = _REPORTS.split(self.layout.text[start : quantity.start])
         targets = _ADVISES.search(clause[-1]) and _SETS_A_TARGET.search(clause[-1])
-        return bool(targets or _SAYS_HOW_TO_RECORD.match(clause[-1]))
+        called = _CALLED_ADVICE.match(self.layout.text, quantity.end)
+        return bool(called or targets or _SAYS_HOW_TO_RECORD.match(clause[-1]))
 
     def _in_a_name(self, ending_in_digits: str) -> bool:
         words = _WORD_AND_DIGITS.findall(" ".join(ending_in_digits.rsplit(" ", 2)[-2:]))

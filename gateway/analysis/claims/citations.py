@@ -16,6 +16,8 @@ REFERENCE = re.compile(
     r"(?P<rows>\d{1,6}(?:[-–]\d{1,6})?(?:, ?#?\d{1,6}(?:[-–]\d{1,6})?)*)(?:\.(?P<column>\w+))?)?",
     re.ASCII,
 )
+#: Follows a number that is no measurement, such as a target. It cites nothing, and speaks for that number alone.
+ADVICE = " [advice]"
 _BRACKETED = re.compile(
     r"(`?)(?:(?<!\\)[\[【]([^\[\]【】\n]{3,400})[\]】]|[(（]([^()（）\[\]\n]{3,200})[)）])\1"
     r"|`[^`\n]+`"  # A name in a code span holds no citation.

@@ -171,6 +171,8 @@ def _evaluate(node: ast.expr, operands: list[list[Value]]) -> tuple[Decimal, Uni
                 return _OPERATORS[type(op)](a, b), unit
             if isinstance(op, ast.Mult) and unit is None:
                 return a * b, other
+            if isinstance(op, ast.Div) and other and other.dimension == "time" != (unit and unit.dimension):
+                return a / (b * other.size), unit  # a rate, for each second
             if not isinstance(op, ast.Mult):
                 return _OPERATORS[type(op)](a, _in(unit, b, other)), None if isinstance(op, ast.Div) else unit
     raise _BadCitation("a formula may only combine cited cells, with + - * / sum() and avg()")

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 from gateway.analysis.briefing import filled_columns
 from gateway.analysis.claims import Claim
 from gateway.analysis.claims.check import match_values
-from gateway.analysis.claims.citations import Citation, find_citations
+from gateway.analysis.claims.citations import ADVICE, Citation, find_citations
 from gateway.analysis.claims.values import Value, row_values
 from gateway.analysis.conclusion import claim_note, tally, unanswered
 from gateway.analysis.evidence import Cell, Column, Evidence, Finding
@@ -100,7 +100,7 @@ class View:
             source += UNSEEN.sub("", text[done:start])
             source += f"\ue000{str(n).translate(_SLOT_DIGITS)}\ue001" if html else ""
             done = end
-        tokens = _MARKDOWN.parse(source + UNSEEN.sub("", text[done:]))
+        tokens = _MARKDOWN.parse((source + UNSEEN.sub("", text[done:])).replace(ADVICE, ""))
         for token in tokens:
             token.info = ""
             token.attrs.pop("style", None)
