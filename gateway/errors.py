@@ -12,6 +12,11 @@ class GatewayError(Exception):
         self.message = message
         self.hint = hint
 
+    @property
+    def for_agent(self) -> str:
+        """As the reply of a tool that failed."""
+        return f"{self.code}: {self.message} {self.hint}".strip()
+
 
 class BadInput(GatewayError):
     status = 400

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from gateway import BUNDLED
-from gateway.cli.terminal import Format, connect, emit, say
+from gateway.cli.show import print_result
+from gateway.cli.terminal import Format, complain, connect, emit, say
 from gateway.errors import BadInput, GatewayError
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ DEFAULT_QUESTION = "Why is this slow?"
 
 app = typer.Typer()
 
+Threshold = Literal["critical", "high", "warning", "medium", "low"]
 TraceArgument = Annotated[str, typer.Argument(metavar="TRACE", help="A trace file, or the id of a stored one.")]
 SessionArgument = Annotated[str, typer.Argument(metavar="SESSION", help="A session's id, as `smp list` shows it.")]
 Mode = Annotated[Literal["auto", "fast", "full"], typer.Option(help="How deep the model may dig.")]
@@ -61,7 +63,7 @@ def run(
     documents: Documents = None,
     send_text: SendText = False,
     fail_on: Annotated[
-        Literal["critical", "high", "warning", "medium", "low"] | None,
+        Threshold | None,
         typer.Option(help="Exit 1 on a finding this severe; with --reference, on a change this severe."),
     ] = None,
     out: Out = None,
@@ -121,8 +123,6 @@ def repl(
     package: Package = None,
 ) -> None:
     """Ask one question after another. Ctrl-C cancels an answer; Ctrl-D leaves."""
-    from gateway.cli.show import print_result
-
     with connect("agent") as client:
         session, trace = None, upload(client, start)
         with suppress(GatewayError):  # then it is a trace's id, or the first question will say that it is not
@@ -139,7 +139,7 @@ def repl(
                     session = started.session_id
                     print_result(_follow(client, started, "text"))
             except GatewayError as error:
-                say(f"Error ({error.code}): {error.message}\n{error.hint}")
+                complain(error)
     if session:
         say(f"\nContinue with `smp repl {session}`.")
 
@@ -147,7 +147,7 @@ def repl(
 def upload(client: "Client", trace: str) -> str:
     from gateway.cli.progress import uploading
 
-    return trace if _is_id(trace) else client.upload(trace, progress=uploading)
+    return trace if is_id(trace) else client.upload(trace, progress=uploading)
 
 
 def save_report(client: "Client", run: "Run", out: Path | None) -> Path:
@@ -164,8 +164,6 @@ def save_report(client: "Client", run: "Run", out: Path | None) -> Path:
 def _answer(client: "Client", run: "Run", format: str, out: Path | None, advise: bool = False) -> "Json":
     result = _follow(client, run, format)
     if format != "ndjson":
-        from gateway.cli.show import print_result
-
         emit(format, result, lambda: print_result(result))
     if advise and not result["modelUsed"]:
         say(client.request("GET", "/api/runtime-health")["aiEngine"].get("advice", ""))
@@ -175,9 +173,8 @@ def _answer(client: "Client", run: "Run", format: str, out: Path | None, advise:
     return result
 
 
-def _gate(result: "Json", fail_on: "Severity") -> None:
+def _gate(result: "Json", fail_on: Threshold) -> None:
     """A gate that could not measure must not pass."""
-    from gateway.analysis.evidence import SEVERITIES
     from gateway.analysis.result import Result, worst_severity
 
     checked = Result.model_validate(result)
@@ -186,8 +183,14 @@ def _gate(result: "Json", fail_on: "Severity") -> None:
         raise GatewayError("NOT_MEASURED", "What was asked about could not be measured.", "The result says why.")
     if checked.comparison and not checked.comparison.comparable:
         raise GatewayError("NOTHING_COMPARED", "The two traces share no measure.", "Record the same scene in both.")
-    if SEVERITIES.index(worst := worst_severity(checked)) <= SEVERITIES.index(fail_on):
-        raise GatewayError("THRESHOLD_REACHED", f"The worst severity is {worst}, and --fail-on is {fail_on}.")
+    fail_at(fail_on, worst_severity(checked))
+
+
+def fail_at(threshold: Threshold, worst: "Severity") -> None:
+    from gateway.analysis.evidence import SEVERITIES
+
+    if SEVERITIES.index(worst) <= SEVERITIES.index(threshold):
+        raise GatewayError("THRESHOLD_REACHED", f"The worst severity is {worst}, and --fail-on is {threshold}.")
 
 
 def _follow(client: "Client", run: "Run", format: str) -> "Json":
@@ -203,7 +206,7 @@ def _follow(client: "Client", run: "Run", format: str) -> "Json":
         raise GatewayError("CANCELLED", "Cancelled by Ctrl-C.", f'`smp ask {run.session_id} "…"` goes on.') from None
 
 
-def _is_id(text: str) -> bool:
+def is_id(text: str) -> bool:
     return bool(re.fullmatch("[0-9a-f]{16}", text)) and not Path(text).exists()
 
 

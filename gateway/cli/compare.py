@@ -2,11 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.analyses import DEFAULT_QUESTION, Package, _is_id, upload
+from gateway.cli.analyses import DEFAULT_QUESTION, Package, Threshold, fail_at, is_id, upload
 from gateway.cli.show import print_comparison, print_table
 from gateway.cli.terminal import Format, connect, emit, say
 from gateway.errors import BadInput, GatewayError
@@ -33,15 +33,11 @@ def compare(
     baseline: Annotated[str | None, typer.Option(metavar="NAME", help="A saved baseline to compare with.")] = None,
     query: Query = DEFAULT_QUESTION,
     package: Package = None,
-    fail_on: Annotated[
-        Literal["critical", "high", "warning", "medium", "low"] | None,
-        typer.Option(help="Exit 1 on a change this severe."),
-    ] = None,
+    fail_on: Annotated[Threshold | None, typer.Option(help="Exit 1 on a change this severe.")] = None,
     format: Format = "text",
 ) -> None:
     """Compare runs with reference runs or a baseline, and tell changes from noise."""
     from gateway.analysis.comparison import Comparison
-    from gateway.analysis.evidence import SEVERITIES
     from gateway.client import part
 
     if bool(reference) == bool(baseline):
@@ -64,10 +60,8 @@ def compare(
         raise GatewayError(
             "NOTHING_COMPARED", "No measure is on both sides.", "Compare traces of the same app and scene."
         )
-    if fail_on and SEVERITIES.index(comparison.severity) <= SEVERITIES.index(fail_on):
-        raise GatewayError(
-            "THRESHOLD_REACHED", f"The worst change is {comparison.severity}, and --fail-on is {fail_on}."
-        )
+    if fail_on:
+        fail_at(fail_on, comparison.severity)
 
 
 @baselines.command()
@@ -114,7 +108,7 @@ def _expand(runs: list[str]) -> list[str | Path]:
     found: list[str | Path] = []
     for given in runs:
         path = Path(given)
-        if _is_id(given):
+        if is_id(given):
             found.append(given)
         elif path.is_file():
             found.append(path)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from gateway.cli import terminal
+from gateway.cli.show import plain
 from gateway.cli.terminal import Format, connect, emit, say
 
 if TYPE_CHECKING:
@@ -53,7 +54,6 @@ async def _probe(service: "Service", runtime: Any) -> Json:
 
 
 def _show(report: Json) -> None:
-    from gateway.cli.show import plain
 
     lines = [f"Version {report['version']}, policy {report['policy']}"]
     lines += ["", f"Sandbox: {report.get('sandboxDetail', report['sandbox'])}", *_controls(report.get("conformance"))]

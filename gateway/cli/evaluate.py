@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from gateway.cli.show import print_table
 from gateway.cli.terminal import Format, connect, emit, local_only, say
 
 app = typer.Typer()
@@ -32,7 +33,6 @@ def evaluate(
     from tempfile import TemporaryDirectory
 
     from gateway import evaluation
-    from gateway.cli.show import print_table
     from gateway.embed import embedded
     from gateway.errors import GatewayError
 

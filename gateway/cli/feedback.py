@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from gateway.cli.show import plain
 from gateway.cli.terminal import Format, connect, emit, say
 
 app = typer.Typer()
@@ -23,7 +24,6 @@ def feedback(
     format: Format = "text",
 ) -> None:
     """Rate an analysis and draft an issue about it. Nothing is submitted."""
-    from gateway.cli.show import plain
     from gateway.client import AGENT, part
 
     with connect() as client:
@@ -70,7 +70,6 @@ def _described(review: dict[str, Any]) -> str:
 
 
 def _interview(review: dict[str, Any], chosen: str, answers: list[str] | None) -> tuple[str, list[str] | None, bool]:
-    from gateway.cli.show import plain
 
     questions = {each["candidateId"]: each["userQuestions"] for each in review["candidates"]}
     if len(questions) > 1:

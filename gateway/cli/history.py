@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gateway.cli.analyses import Out, SessionArgument, save_report
+from gateway.cli.show import plain, print_result, print_table
 from gateway.cli.terminal import Format, connect, emit, say
 from gateway.errors import GatewayError
 
@@ -19,7 +20,6 @@ def list_(
     format: Format = "text",
 ) -> None:
     """List the latest sessions."""
-    from gateway.cli.show import print_table
     from gateway.client import AGENT
 
     if traces:
@@ -35,8 +35,6 @@ def list_(
 @app.command()
 def show(session: SessionArgument, format: Format = "text") -> None:
     """Show a session's latest answer."""
-    from gateway.cli.show import plain, print_result, print_table
-
     with connect() as client:
         status = client.status(session)
     result = status.get("result", {})
@@ -98,8 +96,6 @@ def trajectory(
     format: Format = "text",
 ) -> None:
     """Show what the model saw and did, step by step. --format json has each step whole."""
-    from gateway.cli.show import print_table
-
     with connect() as client:
         found = client.trajectory(session, type=types or [], windowSeconds=window)
 

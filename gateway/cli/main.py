@@ -75,7 +75,7 @@ def main() -> None:
     try:
         app(_server_first(sys.argv[1:]))
     except GatewayError as error:
-        terminal.say(f"Error ({error.code}): {error.message}\n{error.hint}".strip())
+        terminal.complain(error)
         sys.exit(2 if error.status in BAD_INPUT else 1)
     except BrokenPipeError:  # as in `smp list | head`
         os._exit(1)

@@ -42,7 +42,7 @@ async def _serve(client: "Client") -> None:
         try:
             return await to_thread.run_sync(_call, client, name, args, abandon_on_cancel=True)
         except GatewayError as error:
-            return f"{error.code}: {error.message} {error.hint}".strip(), True
+            return error.for_agent, True
 
     await listing()  # a wrong URL or key should stop the start, where the editor shows it
     server = tool_server(listing, call)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, cast
 
+from gateway.cli.show import plain
 from gateway.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -18,8 +19,6 @@ def status(text: str) -> None:
     """Replace the changing line with the end of `text`."""
     if sys.stderr.isatty():
         from rich.cells import cell_len
-
-        from gateway.cli.show import plain
 
         room = shutil.get_terminal_size().columns - 1
         text = " ".join(plain(text).split())[-room:]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gateway.cli.show import print_table
 from gateway.cli.terminal import Format, connect, emit, say
 from gateway.errors import BadInput, GatewayError, NotFound
 
@@ -137,8 +138,6 @@ def rm(which: Which) -> None:
 @group.command()
 def templates(format: Format = "text") -> None:
     """List the types, with their defaults and fields."""
-    from gateway.cli.show import print_table
-
     with connect() as client:
         found = client.request("GET", f"{ROUTE}/templates")["templates"]
     rows = [[t["type"], t.get("runtime"), t["url"], t["models"]["primary"], " ".join(t["fields"])] for t in found]
@@ -156,7 +155,6 @@ def _save(client: "Client", method: str, path: str, fields: Json) -> Json:
 
 
 def _print(providers: list[Json]) -> None:
-    from gateway.cli.show import print_table
 
     rows = [
         [p["id"], p["name"], p["type"], p["models"]["primary"], p["effective"]["origin"], "yes" * p["isActive"]]

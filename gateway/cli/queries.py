@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.analyses import TraceArgument, upload
+from gateway.cli.show import plain, print_table
 from gateway.cli.terminal import Format, connect, emit, say
 from gateway.errors import BadInput, GatewayError
 
@@ -27,8 +28,6 @@ def query(
     format: Format = "text",
 ) -> None:
     """Run SQL on a trace."""
-    from gateway.cli.show import print_table
-
     with connect("engine") as client:
         table = client.request(
             "POST", f"/api/traces/{upload(client, trace)}/query", json={"sql": sql, "maxRows": max_rows}
@@ -45,8 +44,6 @@ def query(
 @app.command()
 def skills(format: Format = "text") -> None:
     """List the skills."""
-    from gateway.cli.show import print_table
-
     with connect() as client:
         found = client.request("GET", "/api/skills")["skills"]
     rows = [[each["id"], ", ".join(each["params"]), each["description"]] for each in found]
@@ -93,8 +90,6 @@ def batch_skill(
 @app.command()
 def timeline(trace: TraceArgument, format: Format = "text") -> None:
     """Show what happened in a trace: launches, scrolls, jank, ANRs."""
-    from gateway.cli.show import print_table
-
     with connect("engine") as client:
         scenes = client.request("GET", f"/api/traces/{upload(client, trace)}/scenes")["scenes"]
     fields = ["type", "startTs", "endTs", "durationMs", "appPackage"]
@@ -120,7 +115,6 @@ def _execute(client: "Client", id: str, trace: str, params: object) -> "Json":
 
 
 def _print(result: "Json") -> None:
-    from gateway.cli.show import plain, print_table
 
     lines = [f"== {result['trace']}", result.get("error")] if "trace" in result else []
     lines += [f"{finding['severity']}: {finding['title']}" for finding in result.get("findings", [])]

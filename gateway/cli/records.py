@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gateway.cli.show import plain
 from gateway.cli.tenants import Tenant, call, table, within
 from gateway.cli.terminal import Format, connect, emit
 from gateway.errors import BadInput
@@ -32,8 +33,6 @@ def verify(
     format: Format = "text",
 ) -> None:
     """Find an event that was edited, removed or reordered. Exits with 1 if there is one."""
-    from gateway.cli.show import plain
-
     if log == "audit":
         found = call("GET", "audit/verify", tenant)
     elif log.isalnum() and not Path(log).is_file():

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gateway.cli.show import print_table
 from gateway.cli.terminal import Format, connect, emit, say
 from gateway.errors import BadInput, GatewayError, Unavailable
 
@@ -50,8 +51,6 @@ def _commands(kind: str, flag: str, help: str) -> typer.Typer:
     @group.command("list")
     def list_sources(format: Format = "text") -> None:
         """List the registered sources."""
-        from gateway.cli.show import print_table
-
         with connect() as client:
             found = client.request("GET", ROUTE, params={"kind": kind})["sources"]
         rows = [

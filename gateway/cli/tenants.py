@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from gateway.cli.show import print_table
 from gateway.cli.terminal import Format, connect, emit, say
 
 app = typer.Typer()
@@ -28,7 +29,6 @@ def within(tenant: str | None) -> dict[str, str]:
 
 
 def table(format: str, items: list[dict[str, Any]], *columns: str) -> None:
-    from gateway.cli.show import print_table
 
     emit(format, items, lambda: print_table(columns, [[item.get(name) for name in columns] for item in items]))
 
@@ -110,7 +110,6 @@ def revoke(id: str, tenant: Tenant = None) -> None:
 @app.command()
 def usage(tenant: Tenant = None, format: Format = "text") -> None:
     """Show what a tenant uses, beside its limits."""
-    from gateway.cli.show import print_table
 
     def text() -> None:
         rows = [

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from gateway.errors import BadInput
+from gateway.cli.show import plain
+from gateway.errors import BadInput, GatewayError
 
 if TYPE_CHECKING:
     from gateway.client import Client
@@ -23,9 +24,11 @@ server: str | None = None
 
 def say(message: str) -> None:
     """Progress and errors go to stderr, so that stdout holds the result alone."""
-    from gateway.cli.show import plain
-
     print(plain(message), file=sys.stderr, flush=True)
+
+
+def complain(error: GatewayError) -> None:
+    say(f"Error ({error.code}): {error.message}\n{error.hint}".strip())
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import count
 
 from pydantic import Field
 
@@ -125,7 +124,7 @@ async def recall_findings(bench: Workbench, args: RecallArgs) -> str:
     columns = [Column(name=name, type="text") for name in ("date", "trace", "severity", "finding")]
     columns.append(Column(name="explained_ms", type="number", unit="ms"))
     evidence = Evidence(
-        meta=Meta(evidence_ref_id=_free_id(bench, "earlier"), source="comparison"),
+        meta=Meta(evidence_ref_id=bench.free_id("earlier"), source="comparison"),
         data=Table(columns=[column.name for column in columns], rows=[list(row) for row in rows]),
         display=Display(title="Findings of earlier analyses", columns=columns),
     )
@@ -154,17 +153,13 @@ async def compare_baseline(bench: Workbench, args: BaselineArgs) -> str:
     )
     if any(run.trace_sha256 == current.trace_sha256 for run in baseline.runs):
         raise BadInput("SAME_TRACE_COMPARISON", "This trace is part of that baseline.", "Name another.")
-    comparison = await asyncio.to_thread(compare, [current], baseline.runs, view.language, _free_id(bench, "baseline"))
+    comparison = await asyncio.to_thread(compare, [current], baseline.runs, view.language, bench.free_id("baseline"))
     comparison.evidence.display.title += f": {baseline.name}"
     bench.keep([comparison.evidence])
     return f"{comparison.summary}\n{table_text(comparison.evidence)}"
 
 
 TOOLS = [Tool(recall_findings), Tool(compare_baseline)]
-
-
-def _free_id(bench: Workbench, stem: str) -> str:
-    return next(id for n in count(1) if (id := f"{stem}.{n}") not in bench.evidence)
 
 
 def _key(vault: Vault, name: str) -> str:

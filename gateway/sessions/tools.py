@@ -1,7 +1,7 @@
 """The tools that read a trace and keep notes. A model reads each docstring, so they are short."""
 
 import re
-from itertools import accumulate, count
+from itertools import accumulate
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -84,8 +84,7 @@ async def execute_sql(bench: Workbench, args: SqlArgs) -> str:
     table = Table(
         columns=table.columns, rows=table.rows[:fitting], truncated=table.truncated or fitting < len(table.rows)
     )
-    prefix = "ref:" if args.trace == "reference" else ""
-    id = next(id for n in count(bench.first_sql) if (id := f"{prefix}sql.{n}") not in bench.evidence)
+    id = bench.free_id("ref:sql" if args.trace == "reference" else "sql")
     evidence = Evidence(
         meta=Meta(evidence_ref_id=id, source="agent_sql", side=args.trace, sql=args.sql),
         data=table,

@@ -92,7 +92,7 @@ class Visitor:
         except ValidationError as error:
             return ToolReply(f"INVALID_ARGUMENTS: {problems(error)}", is_error=True)
         except GatewayError as error:
-            return ToolReply(f"{error.code}: {error.message} {error.hint}".strip(), is_error=True)
+            return ToolReply(error.for_agent, is_error=True)
 
     def _workbench(self, trace_id: str, recall: bool) -> Workbench:
         caller, vault = self.caller, self.caller.vault
@@ -107,7 +107,7 @@ class Visitor:
 
         witness = log.Log(vault, session, check=not_deleted)
         bench = Workbench(
-            caller, witness, {"current": self.equipment.intake.view_of(caller, trace, session)}, first_sql=seq
+            caller, witness, {"current": self.equipment.intake.view_of(caller, trace, session)}, first_id=seq
         )
         bench.offer(self._trace_tools)
         for event in log.read(vault, session, seq - RECENT_EVENTS, ["evidence"]) if recall else ():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from pydantic import ValidationError
@@ -43,8 +44,8 @@ class Workbench:
     #: Whether the model's own SQL must wait for a plan.
     gated: bool = False
     calls: int = 0
-    #: The lowest number that a query's table may get.
-    first_sql: int = 1
+    #: The lowest number that a new table's id may end in.
+    first_id: int = 1
     _offered: dict[str, tuple[Tool, Any]] = field(default_factory=dict)
 
     @property
@@ -61,6 +62,9 @@ class Workbench:
         if side not in self.views:
             raise BadInput("NO_REFERENCE_TRACE", "This session has no reference trace.", "Leave `trace` out.")
         return self.views[side]
+
+    def free_id(self, stem: str) -> str:
+        return next(id for n in count(self.first_id) if (id := f"{stem}.{n}") not in self.evidence)
 
     def keep(self, tables: Iterable[Evidence]) -> None:
         for evidence in tables:
@@ -89,7 +93,7 @@ class Workbench:
             reply = ToolReply(text if len(text) <= MAX_REPLY_CHARS else text[:MAX_REPLY_CHARS] + "\n[cut: too long]")
             outcome = {}
         except GatewayError as error:
-            reply = ToolReply(f"{error.code}: {error.message} {error.hint}".strip(), is_error=True)
+            reply = ToolReply(error.for_agent, is_error=True)
             outcome = {"code": error.code}
         await self.log.record(
             "agent_response", {"taskId": task, "result": reply.text, "isError": reply.is_error} | outcome
