@@ -63,7 +63,7 @@ class Draft(Model):
     conclusion: str | None
     #: A later question of a session, which need not restate all that the scene's contract asks for.
     follow_up: bool = False
-    scope: Scope = Scope.model_construct()
+    scope: Scope = Scope()
     survey: Survey
     #: All that the session has witnessed. The survey's and the comparison's tables need not be repeated.
     evidence: list[Evidence] = []

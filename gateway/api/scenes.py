@@ -24,7 +24,6 @@ class Reconstruct(Model):
 @router.get("/traces/{trace_id}/scenes")
 async def timeline(trace_id: str, request: Request, service: Gateway, caller: Viewer) -> Json:
     """The timeline at once, with no session."""
-
     view = await service.intake.view(caller, trace_id)
     found = await while_connected(request, scenes(service.library, view.skill))
     return {"success": True, "scenes": [scene.wire() for scene in found]}

@@ -27,9 +27,6 @@ class Providers:
             return stored.check_allowed(self.named(vault, policy, NAME), policy)
         return self._get(vault, policy, provider_id or stored.active_id(vault))
 
-    def pin(self, vault: Vault, provider: Provider) -> Pin:
-        return Pin.of(vault, provider)
-
     def resume(self, vault: Vault, policy: Policy, pin: Pin) -> tuple[Provider, bool]:
         """The pinned provider, whichever is active now, and whether its credential or settings have changed."""
         provider = self._get(vault, policy, pin.provider_id)

@@ -14,10 +14,9 @@ from gateway.errors import Conflict, NotFound
 from gateway.model import Json, Model
 from gateway.providers.pin import Pin
 from gateway.store import log
-from gateway.store.schema import runs
+from gateway.store.schema import ACTIVE, runs
 from gateway.store.vault import Vault, new_id
 
-ACTIVE = ("pending", "running")
 Status = Literal["pending", "running", "completed", "failed", "cancelled", "quota_exceeded"]
 
 _RUN = select(runs).where(runs.c.tenant == bindparam("who"), runs.c.id == bindparam("which"))

@@ -46,4 +46,4 @@ class Question(Model):
     provider_id: Id | None = None
     reference_trace_id: Id | None = None
     selection_context: Annotated[Area | TrackEvent, Field(discriminator="kind")] | None = None
-    options: Options = Options.model_construct()
+    options: Options = Options()

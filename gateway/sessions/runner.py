@@ -17,7 +17,7 @@ from gateway.sessions.queue import FairQueue
 from gateway.sessions.records import Run, Session, Status
 from gateway.store.log import Log
 from gateway.store.replicas import POLL_S
-from gateway.store.schema import runs
+from gateway.store.schema import ACTIVE, runs
 from gateway.store.store import Store
 from gateway.store.vault import Vault
 from gateway.tenants.identity import Caller
@@ -104,7 +104,7 @@ class Runner:
     def end_orphans(self) -> None:
         """End the runs of replicas that have died. Blocks."""
         with self._store.engine.connect() as db:
-            query = select(runs.c.tenant, runs.c.id, runs.c.replica).where(runs.c.status.in_(records.ACTIVE))
+            query = select(runs.c.tenant, runs.c.id, runs.c.replica).where(runs.c.status.in_(ACTIVE))
             active = db.execute(query).all()
         dead = {replica for replica in {row.replica for row in active} if not self._store.replicas.alive(replica)}
         for row in active:

@@ -13,6 +13,7 @@ from gateway.knowledge.access import Access
 from gateway.model import Json
 from gateway.providers.directory import Providers
 from gateway.providers.environment import NAME as ENVIRONMENT
+from gateway.providers.pin import Pin
 from gateway.providers.profile import Provider
 from gateway.sessions import records
 from gateway.sessions.analysis import Analysis, Equipment
@@ -70,7 +71,6 @@ class Sessions:
         view = await self.equipment.intake.view(caller, trace_id)
 
         async def work(run: Run, log: Log) -> Outcome:
-
             found = [scene.wire() for scene in await scenes(self.equipment.library, view.skill)]
             return Outcome("completed", "analysis_completed", {"sessionId": run.session, "scenes": found})
 
@@ -114,7 +114,7 @@ class Sessions:
         session.private |= bool(Access.check(vault, policy, options.source_ids, options.code_aware_mode, origin))
         quotas.storage_left(caller)
         if provider:
-            session.pin = self.providers.pin(vault, provider)
+            session.pin = Pin.of(vault, provider)
             quotas.tokens_left(caller)
             if session.private and not RUNTIMES[provider.runtime].private_runs:
                 raise Forbidden(

@@ -105,6 +105,8 @@ runs = Table(
     Index("runs_by_session", "tenant", "session", "sequence", unique=True),
     Index("runs_by_status", "status", "tenant"),
 )
+#: The statuses of a run that has not ended.
+ACTIVE = ("pending", "running")
 
 # Sums over the log's model_response events, by UTC day, and the requests of the current minute.
 usage = Table(

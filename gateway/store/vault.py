@@ -27,7 +27,7 @@ _CHARGE = _CHARGE.values(stored_bytes=tenants.c.stored_bytes + bindparam("size")
 _GET = select(records).where(*(records.c[name] == bindparam(name) for name in ("tenant", "kind", "id")))
 _COUNT = update(usage).where(usage.c.tenant == bindparam("who"), usage.c.period == bindparam("when"))
 _COUNT = _COUNT.where(usage.c.measure == bindparam("what")).values(amount=usage.c.amount + bindparam("more"))
-_COUNT_AND_TELL = _COUNT.returning(usage.c.amount)
+_COUNT = _COUNT.returning(usage.c.amount)
 
 
 @dataclass
@@ -110,7 +110,7 @@ class Vault:
     def count(self, period: str, measure: str, amount: int) -> int:
         """Add to one of the tenant's counters, and return its new value."""
         with self.writing() as db:
-            total = db.scalar(_COUNT_AND_TELL, {"who": self.tenant, "when": period, "what": measure, "more": amount})
+            total = db.scalar(_COUNT, {"who": self.tenant, "when": period, "what": measure, "more": amount})
             if total is None:
                 db.execute(
                     insert(usage), {"tenant": self.tenant, "period": period, "measure": measure, "amount": amount}

@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, select
 from gateway.errors import OverLimit, TooLarge, Unavailable
 from gateway.model import Json
 from gateway.store.log import MEASURES, day
-from gateway.store.schema import runs, usage
+from gateway.store.schema import ACTIVE, runs, usage
 from gateway.store.vault import Vault
 from gateway.tenants.identity import Caller
 
@@ -51,7 +51,7 @@ def tokens_left(caller: Caller) -> int:
 
 def used(caller: Caller) -> Json:
     vault = caller.vault
-    active = select(runs.c.status).where(vault.own(runs), runs.c.status.in_(("pending", "running")))
+    active = select(runs.c.status).where(vault.own(runs), runs.c.status.in_(ACTIVE))
     statuses = [row.status for row in vault.rows(active)]
     return {
         "storedBytes": vault.stored_bytes(),

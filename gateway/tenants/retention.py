@@ -5,7 +5,7 @@ import time
 
 from sqlalchemy import ColumnElement, delete, exists, select
 
-from gateway.store.schema import events, records, runs, usage
+from gateway.store.schema import ACTIVE, events, records, runs, usage
 from gateway.store.vault import Vault
 from gateway.tenants.identity import Caller
 
@@ -18,7 +18,7 @@ def expire(caller: Caller) -> None:
     vault, now = caller.vault, time.time()
     cutoff = now - min(caller.policy.limits.retention_days, 1_000_000) * 86400
     old = vault.own(records) & (records.c.at < cutoff)
-    active = exists().where(vault.own(runs), runs.c.session == records.c.id, runs.c.status.in_(("pending", "running")))
+    active = exists().where(vault.own(runs), runs.c.session == records.c.id, runs.c.status.in_(ACTIVE))
     recent = exists().where(vault.own(events), events.c.log == records.c.id, events.c.at >= cutoff)
     idle = old & (records.c.kind == "session") & ~active & ~recent
     for id in _ids(vault, idle):

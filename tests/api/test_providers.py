@@ -7,6 +7,7 @@ import pytest
 from gateway.client import AGENT, Client
 from gateway.errors import GatewayError
 from gateway.providers import stored
+from gateway.providers.pin import Pin
 from tests.harness import until
 from tests.scripted_model import KEY, Call, Fail, Hold, Raw, Say, ScriptedModel
 
@@ -316,5 +317,5 @@ class TestThePin:
 def test_the_snapshot_hash_differs_between_tenants(gateway, admin):
     service, tenant = gateway.service, admin.request("GET", "/api/usage")["tenant"]
     provider = service.providers.select(service.store.vault("default"), service.policy)
-    pins = [service.providers.pin(service.store.vault(name), provider) for name in ("default", tenant)]
+    pins = [Pin.of(service.store.vault(name), provider) for name in ("default", tenant)]
     assert pins[0].provider_snapshot_hash != pins[1].provider_snapshot_hash and KEY not in pins[0].model_dump_json()
