@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gateway.analysis.evidence import Language, Params, Scope
 from gateway.analysis.library import Skill
-from gateway.analysis.survey import survey
+from gateway.analysis.survey import Survey, survey
 from gateway.api.access import Analyst, Gateway, Viewer
 from gateway.api.bodies import FILE_FORM, UNBOUNDED, Upload, attachment, while_connected
 from gateway.errors import trace_too_large
@@ -77,14 +77,20 @@ def download(trace_id: str, caller: Viewer) -> StreamingResponse:
     return StreamingResponse(caller.vault.read_blob(trace.blob), headers=headers, media_type="application/octet-stream")
 
 
+async def surveyed(
+    trace_id: str, request: Request, service: Gateway, caller: Viewer, language: Language | None
+) -> tuple[Survey, Language]:
+    language = language or service.settings.output_language or "en"
+    view = await service.intake.view(caller, trace_id, language)
+    return await while_connected(request, survey(service.library, view.skill, "", Scope(), language)), language
+
+
 @router.get("/traces/{trace_id}/findings")
 async def findings(
     trace_id: str, request: Request, service: Gateway, caller: Viewer, language: Language | None = None
 ) -> Json:
     """All that the skills find, the worst first."""
-    language = language or service.settings.output_language or "en"
-    view = await service.intake.view(caller, trace_id, language=language)
-    found = await while_connected(request, survey(service.library, view.skill, "", Scope(), language))
+    found, _ = await surveyed(trace_id, request, service, caller, language)
     return {"success": True} | found.wire()
 
 

@@ -3,15 +3,15 @@
 import asyncio
 from pathlib import Path
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse
 
 from gateway import __version__
 from gateway.analysis import report
-from gateway.analysis.evidence import Language, Scope
+from gateway.analysis.evidence import Language
 from gateway.analysis.result import Draft, Manifest, finalise
-from gateway.analysis.survey import survey
 from gateway.api.access import Gateway, Viewer
+from gateway.api.traces import surveyed
 from gateway.errors import NotFound
 from gateway.sessions import memory
 
@@ -45,13 +45,14 @@ def result_html(run_id: str, caller: Viewer) -> str:
 
 
 @router.get("/api/traces/{trace_id}/findings/html", response_class=HTMLResponse)
-async def findings_html(trace_id: str, service: Gateway, caller: Viewer, language: Language = "en") -> str:
+async def findings_html(
+    trace_id: str, request: Request, service: Gateway, caller: Viewer, language: Language | None = None
+) -> str:
     """All that the skills find, as the sections of a report."""
-    view = await service.intake.view(caller, trace_id, language=language)
-    found = await survey(service.library, view.skill, "", Scope(), language)
+    found, language = await surveyed(trace_id, request, service, caller, language)
     draft = Draft(
         session_id="",
-        run_id=view.trace.id,
+        run_id=trace_id,
         report_id="",
         query="",
         language=language,

@@ -173,3 +173,11 @@ def test_skills_are_listed_and_run(gateway):
     assert gateway.http.post("/api/skills/execute/nope", json={"traceId": trace}).json()["code"] == "SKILL_NOT_FOUND"
     wrong = gateway.http.post("/api/skills/execute/startup", json={"traceId": trace, "params": {"x": 1}})
     assert wrong.json()["code"] == "INVALID_SKILL_PARAMS"
+
+
+def test_findings_are_in_the_operators_language_as_data_and_on_the_page(start_gateway):
+    gateway = start_gateway(env={"SMARTPERFETTO_OUTPUT_LANGUAGE": "zh-CN"})
+    path = f"/api/traces/{gateway.upload()}/findings"
+    for route in (path, path + "/html"):
+        assert "Trace 的格式为" in gateway.http.get(route).text
+        assert "is in the format" in gateway.http.get(route, params={"language": "en"}).text
