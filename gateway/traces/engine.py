@@ -29,6 +29,8 @@ FORMATS = (
     "Known formats: Perfetto protobuf, Chrome JSON, systrace and atrace text, perf.data and `perf script` text, "
     "pprof, collapsed stacks, Firefox profiles and ART heap dumps, plain or in gzip or zip."
 )
+#: The overview skill looks for this view.
+_MARK_CUT = "CREATE VIEW smp_cut_short AS SELECT 1"
 
 
 @cache
@@ -88,13 +90,15 @@ class Engine:
             await self._send("TPM_FINALIZE_TRACE_DATA")
             self._unanswered += 1
             await self._parsed(leave=0)
+        if self._evener.cut_short:
+            await self.query(_MARK_CUT, seconds=PARSE_S)
 
-    async def query(self, sql: str, /, max_rows: int = 1000) -> Table:
+    async def query(self, sql: str, /, max_rows: int = 1000, seconds: float | None = None) -> Table:
         columns: list[str] = []
         batches: list[Any] = []
         cells = size = 0
         dropped = False
-        async with self._exchange():
+        async with self._exchange(seconds):
             await self._send("TPM_QUERY_STREAMING", query_args={"sql_query": sql.encode(errors="replace")})
             while True:
                 result = (await self._receive()).query_result
@@ -128,6 +132,10 @@ class Engine:
             self._unanswered -= 1
             if error := reply.append_result.error or reply.finalize_data_result.error:
                 said = " ".join(str(error).split())[:300]
+                if "incomplete" in said:
+                    message = f"The file looks cut short, and cannot be read. The trace processor said: {said}"
+                    hint = "Copy it again once recording has stopped. What `gzip -dc` unpacks of it may be readable."
+                    raise BadInput("TRACE_CUT_SHORT", message, hint)
                 message = f"The file's format is not recognised, or it is damaged. The trace processor said: {said}"
                 raise BadInput("TRACE_FORMAT_UNKNOWN", message, FORMATS)
 

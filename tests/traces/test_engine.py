@@ -44,6 +44,12 @@ async def test_a_trace_as_people_save_it(open_trace, saved):
     assert (await (await open_trace(saved)).query("SELECT name, dur FROM slice")).rows == [["work", 5_000_000]]
 
 
+async def test_a_gzip_file_cut_short_is_refused_as_that(open_trace):
+    with pytest.raises(BadInput) as refusal:
+        await open_trace(gzip.compress(TINY)[:-20])
+    assert refusal.value.code == "TRACE_CUT_SHORT"
+
+
 @pytest.mark.parametrize(
     "sql",
     [

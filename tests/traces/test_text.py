@@ -8,8 +8,8 @@ from gateway.errors import BadInput
 from gateway.traces.text import Evener
 
 
-def evened(data, cuts):
-    evener, edges = Evener(), [0, 0, *sorted(cuts), len(data)]
+def evened(data, cuts, evener=None):
+    evener, edges = evener or Evener(), [0, 0, *sorted(cuts), len(data)]
     return [evener.feed(data[start:end]) for start, end in itertools.pairwise(edges)] + [evener.end()]
 
 
@@ -34,6 +34,19 @@ def test_utf_16_is_named():
 @given(CUTS)
 def test_nothing_follows_the_last_bracket_of_json(cuts):
     assert b"".join(evened(b'[{"a b": 1},\r\n {}]\r\n\r\n  ', cuts)) == b'[{"a b": 1},\n {}]'
+
+
+@given(st.sampled_from([b'[{"a": 1}, {"a": 2}', b'[{"a": 1}, {"a": 2},', b'{"e": [{"a": 1}, {"a": 2}]}']), CUTS)
+def test_whole_json_passes_whole_and_does_not_look_cut(data, cuts):
+    evener = Evener()
+    assert b"".join(evened(data + b"\n", cuts, evener)) == data and not evener.cut_short
+
+
+@given(CUTS)
+def test_an_object_that_stops_in_an_event_is_closed_after_the_one_before(cuts):
+    evener = Evener()
+    assert b"".join(evened(b'{"e": [{"a": 1}, {"a": 2}, {"a', cuts, evener)) == b'{"e": [{"a": 1}, {"a": 2}]}'
+    assert evener.cut_short
 
 
 @given(st.binary(min_size=24), CUTS)
