@@ -10,11 +10,11 @@ from importlib import import_module
 from gateway import logs
 from gateway.analysis.library import Library, load_library
 from gateway.analysis.registry import Tool
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, Unavailable
 from gateway.policy import Policy
 from gateway.providers.directory import Providers
 from gateway.providers.door import Door
-from gateway.sandbox.base import Backend
+from gateway.sandbox.base import REAP_S, Backend
 from gateway.sessions.agents import Agents
 from gateway.sessions.analysis import Equipment
 from gateway.sessions.runner import Runner
@@ -97,7 +97,7 @@ async def open_service(
 
 async def _chores(service: Service) -> None:
     """Close idle sandboxes, and clear up after gateways that died."""
-    swept = -float(SWEEP_S)
+    swept = reaped = -float(SWEEP_S)
     while True:
         await asyncio.sleep(TIDY_S)
         try:
@@ -107,6 +107,9 @@ async def _chores(service: Service) -> None:
             if time.monotonic() - swept > SWEEP_S:
                 swept = time.monotonic()
                 await asyncio.to_thread(service.store.sweep)
-                await service.backend.reap()
+            if time.monotonic() - reaped > REAP_S:
+                reaped = time.monotonic()
+                with suppress(Unavailable):  # the engine is restarting
+                    await service.backend.reap()
         except Exception as error:  # the next round tries again
             logs.fault(error)

@@ -177,7 +177,7 @@ def test_nothing_is_lost_or_left(tmp_path):
         files, memory = phase(["sandbox", "provider"], ANALYSES // 8)
         later_files, later_memory = phase(["sandbox", "provider", "docker"], ANALYSES - ANALYSES // 2 - ANALYSES // 8)
         print(f"\n{dict(struck)}\n{dict(outcomes)}\nfiles {files} to {later_files}, MB {memory} to {later_memory}")
-        assert later_files <= files + 16 and later_memory <= memory + 25  # connection pools may still be filling
+        assert later_files <= files + 16 and later_memory <= memory + 25  # the database's pool may still be filling
 
         assert "INTERNAL_ERROR" not in str(outcomes) and outcomes["analysis_completed"]
         for run, events in seen.items():

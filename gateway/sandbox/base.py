@@ -12,6 +12,8 @@ Kind = Literal["engine"] | Runtime
 FATE_WAIT_S = 3
 #: The exit code of a sandbox that reached its `lifetime_s`.
 TIME_IS_UP = 124
+#: How often a backend's owner calls `reap`.
+REAP_S = 15
 
 
 @dataclass(frozen=True)
@@ -56,4 +58,4 @@ class Backend(Protocol):
         """
 
     async def reap(self) -> int:
-        """Remove the sandboxes of gateways that have died, and count them."""
+        """Remove the sandboxes that no living gateway holds, and count them."""

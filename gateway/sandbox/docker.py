@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
+from docker.transport import UnixHTTPAdapter
 from docker.types import LogConfig
 from requests import RequestException
 
@@ -142,10 +143,14 @@ class Docker:
 
     async def reap(self) -> int:
         found = await self.call(lambda: self.api.containers(all=True, filters={"label": OWNER_LABEL}))
+        held = {f"/{container.name}" for container in self.containers}
         dead = [
             item["Id"]
             for item in found
-            if has_died(item["Labels"][OWNER_LABEL]) or int(item["Labels"][EXPIRES_LABEL]) < time.time()
+            if has_died(item["Labels"][OWNER_LABEL])
+            or int(item["Labels"][EXPIRES_LABEL]) < time.time()
+            # One of ours that was closed while the engine was down.
+            or (item["Labels"][RUN_LABEL] == self.run and held.isdisjoint(item["Names"]))
         ]
         await asyncio.gather(*(self.call(partial(self.remove, name)) for name in dead))
         return len(dead)
@@ -160,7 +165,11 @@ class Docker:
                 self.api.wait(name, timeout=ENGINE_TIMEOUT_S, condition="removed")
 
     async def call(self, request: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self.threads, asking_engine, request)
+        def ask() -> T:
+            _knock(cast(UnixHTTPAdapter, self.api.get_adapter(self.api.base_url)).socket_path)
+            return asking_engine(request)
+
+        return await asyncio.get_running_loop().run_in_executor(self.threads, ask)
 
     def _options(self, kind: Kind, probe: Resources | None) -> dict[str, Any]:
         limits = recipe.resources(self._policy, kind, probe)
@@ -219,16 +228,23 @@ async def open_docker(policy: Policy, cache: Cache) -> AsyncIterator[Docker]:
 
 def connect(environ: Mapping[str, str]) -> docker.APIClient:
     if (host := environ.get("DOCKER_HOST", "")).startswith("unix:///"):
-        with socket.socket(socket.AF_UNIX) as trial:  # the client would leak its socket, and bury the reason
-            if code := trial.connect_ex(host.removeprefix("unix://")):
-                message = f"The Docker engine does not answer at {host}: {os.strerror(code)}."
-                raise Unavailable("SANDBOX_UNAVAILABLE", message, HINT)
+        _knock(host.removeprefix("unix://"))
     api = docker.from_env(timeout=ENGINE_TIMEOUT_S, environment=dict(environ)).api
     if api.base_url != "http+docker://localhost":
         api.close()
         hint = "Point DOCKER_HOST at a unix:// socket, or run the gateway on the engine's machine."
         raise Unavailable("SANDBOX_UNAVAILABLE", "Only a Docker engine on a Unix socket is supported.", hint)
+    api.headers["Connection"] = "close"  # the client would keep an idle socket for each of its last 25 URLs
     return api
+
+
+def _knock(path: str) -> None:
+    """When it cannot connect, the client leaks its socket and buries the reason."""
+    with socket.socket(socket.AF_UNIX) as trial:
+        trial.settimeout(ENGINE_TIMEOUT_S)
+        if code := trial.connect_ex(path):
+            message = f"The Docker engine does not answer at unix://{path}: {os.strerror(code)}."
+            raise Unavailable("SANDBOX_UNAVAILABLE", message, HINT)
 
 
 def asking_engine(request: Callable[[], T]) -> T:

@@ -20,7 +20,7 @@ from pydantic import ValidationError
 from gateway.errors import BadInput, GatewayError, Unavailable
 from gateway.policy import Policy, load_policy
 from gateway.sandbox.backends import open_backend
-from gateway.sandbox.base import Backend, Sandbox
+from gateway.sandbox.base import REAP_S, Backend, Sandbox
 from gateway.sandbox.launcher import Refusal, Reply, Request, socket_path
 from gateway.sandbox.recipe import KINDS, not_built
 from gateway.sandbox.streams import BUFFER_BYTES, FATE, STDERR, STDOUT, frame, send
@@ -28,7 +28,6 @@ from gateway.sandbox.streams import BUFFER_BYTES, FATE, STDERR, STDOUT, frame, s
 MAX_SANDBOXES = 256
 MAX_REQUEST_BYTES = 1024
 REQUEST_S = 10
-REAP_S = 300
 
 
 async def serve(environ: Mapping[str, str]) -> None:

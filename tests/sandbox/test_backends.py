@@ -130,15 +130,28 @@ async def test_docker_keeps_no_log_and_passes_no_proxy_settings(tmp_path, monkey
     assert containers(f"smartperfetto.run={backend.run}") == []
 
 
-async def test_docker_reaps_only_the_containers_of_the_dead():
-    async with opened("docker") as backend:
-        living = await backend.start("engine")
+async def test_docker_reaps_only_the_containers_that_nobody_holds():
+    async with opened("docker") as backend, opened("docker") as other:
+        living = [await backend.start("engine"), await other.start("engine")]
         no_such_pid = f"{owner().rpartition('.')[0]}.{2**22 + 1}"
         for labels in ({"smartperfetto.owner": no_such_pid}, {"smartperfetto.expires": "1"}):
-            options = backend._options("engine", None)
-            backend.api.create_container(**options | {"labels": options["labels"] | labels})
+            options = other._options("engine", None)
+            other.api.create_container(**options | {"labels": options["labels"] | labels})
+        backend.api.create_container(**backend._options("engine", None))  # as when a removal has failed
         await backend.reap()
-        assert [item["Names"] for item in containers(f"smartperfetto.run={backend.run}")] == [[f"/{living.name}"]]
+        left = [item["Names"] for each in (backend, other) for item in containers(f"smartperfetto.run={each.run}")]
+        assert left == [[f"/{container.name}"] for container in living]
+
+
+async def test_requests_to_an_engine_that_is_down_hold_no_sockets(tmp_path):
+    link = tmp_path / "docker.sock"
+    link.symlink_to(os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://"))
+    async with open_backend(policy(), "docker", print, os.environ | {"DOCKER_HOST": f"unix://{link}"}) as backend:
+        link.unlink()
+        before = len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+        errors = await asyncio.gather(*(backend.reap() for _ in range(40)), return_exceptions=True)
+        assert {error.code for error in errors} == {"SANDBOX_UNAVAILABLE"}
+        assert len(os.listdir("/proc/self/fd")) < before + 10  # noqa: PTH208
 
 
 async def test_with_no_engine_the_default_is_bubblewrap():
