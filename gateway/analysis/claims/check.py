@@ -43,7 +43,7 @@ _SETS_A_TARGET = re.compile(
 #: What follows one of these says what happened, whatever advice came before it.
 _REPORTS = re.compile(r"[;；]|\b(?:because|since|which|but|currently|now|took|lasted|spent|(?:was|were) \w+)\b")
 _SAYS_HOW_TO_RECORD = re.compile(r"[\W\d]*(?:please )?(?:(?:re-?)?(?:record|capture)|re-?run|repeat) ", re.I)
-_CALLED_ADVICE = re.compile(rf"(?: ?[-–~] ?[\d.]+)?[^\d\n\x01]{{0,30}}{re.escape(ADVICE.strip())}")
+_CALLED_ADVICE = re.compile(rf"(?: ?[-–—~～到至] ?[\d.]+)?[^\d\n\x01]{{0,30}}{re.escape(ADVICE.strip())}")
 _WORD_AND_DIGITS = re.compile(r"(?<![^\s`\"'(*\\])([^\s`\"'(*\\]{1,80} [#(]?\d+)")
 
 
