@@ -86,7 +86,7 @@ class ResultFinding(Finding):
 class Caution(Model):
     """Something that the reader should know before trusting the answer."""
 
-    kind: Literal["partial", "misdiagnosis", "contract", "skill_error", "identity"]
+    kind: Literal["partial", "misdiagnosis", "contract", "skill_error", "identity", "other_scene"]
     severity: Literal["warning", "info"]
     message: str
 
@@ -232,6 +232,7 @@ def _gates(draft: Draft, strategy: Strategy, answer: str) -> tuple[list[Caution]
     stopped = [label(language, draft.termination_reason)] if draft.termination_reason else []
     cautions = [
         *(Caution(kind="partial", severity="warning", message=label(language, "partial", reason=r)) for r in stopped),
+        *[Caution(kind="other_scene", severity="warning", message=label(language, "other_scene"))] * survey.stands_in,
         *(Caution(kind="misdiagnosis", severity=each.severity, message=each.message.of(language)) for each in wrong),
         *(
             Caution(kind="skill_error", severity="warning", message=label(language, "skill_failed", skill=s, error=e))

@@ -16,6 +16,8 @@ MAX_NAMES_TRIED = 4
 GENERAL = "general"
 #: Asked nothing in particular of an Android trace, we still say if these scenes could not be measured.
 EXPECTED_ON_ANDROID = ("startup", "scrolling")
+#: Each says where time went, so one of them can stand in for another.
+ABOUT_TIME = {"startup", "scrolling", "interaction", "page_load", "blocking", "cpu", "io", "network", "anr", GENERAL}
 _DOTTED_NAME = re.compile(r"\b[A-Za-z]\w*(?:\.[A-Za-z]\w*)+(?::\w+)?", re.ASCII)
 _PACKAGE = re.compile(r"(com|org|net|io|dev|app|cn|de|me|tv)(\.[a-z]\w*)+", re.ASCII)
 _INFO = SEVERITIES.index("info")
@@ -42,6 +44,8 @@ class Survey(Model):
     confident: bool = False
     #: The findings, or the gaps, answer the question.
     covered: bool = False
+    #: The trace has nothing on the scene that was asked about, so the findings are another's.
+    stands_in: bool = False
     findings: list[Finding] = []
     evidence: list[Evidence] = []
     gaps: list[Gap] = []
@@ -59,11 +63,11 @@ def is_empty(overview: SkillResult) -> bool:
     return any(gap.id == "content" for gap in overview.gaps)
 
 
-def route(library: Library, question: str) -> list[str]:
+def route(library: Library, question: str, fields: tuple[str, ...] = ("keywords", "hints")) -> list[str]:
     """The scenes that a question names, the likeliest first; none if it is vague."""
     # `com.example.battery` names an app, not a scene.
     words = _DOTTED_NAME.sub(lambda name: " " if name[0].count(".") > 1 else name[0], question)
-    for field in ("keywords", "hints"):
+    for field in fields:
         # ASCII word boundaries, so that `\banr\b` is found between Chinese characters.
         hits = {
             scene: sum(bool(re.search(word, words, re.IGNORECASE | re.ASCII)) for word in getattr(strategy, field))
@@ -95,8 +99,9 @@ async def survey(library: Library, run: Run, question: str, scope: Scope, langua
         return _gather(Survey(confident=True, covered=True, empty=True), [overview], overview.findings)
     _check_range(scope, overview)
     params: Params = scope.model_dump(by_alias=False, exclude_none=True)
+    android = any(row["android"] for row in overview.rows("contents"))
     identities, unknown = [], []
-    if package := scope.package or await _package_in(question, run):
+    if package := scope.package or await _package_in(question, run, android):
         named = await run("processes", {"package": package})
         identities.append(_identity(package, named))
         if not named.findings:
@@ -108,13 +113,19 @@ async def survey(library: Library, run: Run, question: str, scope: Scope, langua
             # A name in a question may be a library's, so the rest of the trace is still analysed.
             unknown.append(named)
 
-    android = any(row["android"] for row in overview.rows("contents"))
-    asked = route(library, question)
-    results = await _run_scenes(library, run, params, asked, android)
+    asked = wanted = route(library, question)
+    results = await (_run_scenes if asked else _run_unasked)(library, run, params, asked or list(library.strategies))
+    # Off Android, "startup" or "laggy" has its everyday meaning, and anywhere a hint is only a guess at the scene.
+    loose = not android or not route(library, question, ("keywords",))
+    if asked and loose and ABOUT_TIME.issuperset(asked) and not _findings(results):
+        rest = [scene for scene in library.strategies if scene in ABOUT_TIME and scene not in asked]
+        if _findings(others := await _run_unasked(library, run, params, rest)):
+            results, asked = results | others, []
     found = {scene: ranked([f for result in each for f in result.findings]) for scene, each in results.items()}
     # The sort is stable: among equals, the likelier scene stays first.
     scenes = sorted((scene for scene in asked or library.strategies if scene in found), key=lambda s: _worst(found[s]))
     answer = Survey(scene=scenes[0] if asked or found[scenes[0]] else GENERAL, identities=identities)
+    answer.stands_in = asked != wanted
     wants_diagnosis = not question.strip() or bool(_WHY.search(question))
     answer.confident = len(asked) == 1 or (not asked and wants_diagnosis)
     answer.errors = {result.skill_id: result.error for each in results.values() for result in each if result.error}
@@ -123,7 +134,8 @@ async def survey(library: Library, run: Run, question: str, scope: Scope, langua
     scenes += [scene for scene in found if scene not in scenes]
     findings = [finding for scene in scenes for finding in found[scene]]
     findings.sort(key=lambda finding: finding.severity == "info")
-    shown = [s for s in scenes if s in asked or found[s] or (android and s in EXPECTED_ON_ANDROID)]
+    shown = [s for s in scenes if s in wanted or found[s] or (android and s in EXPECTED_ON_ANDROID)]
+    shown.sort(key=lambda scene: scene not in wanted)
     first = [finding for result in unknown for finding in result.findings]
     everything = [*unknown, *(result for scene in shown for result in results[scene]), overview]
     return _gather(answer, everything, first + findings + overview.findings)
@@ -140,21 +152,23 @@ def _check_range(scope: Scope, overview: SkillResult) -> None:
             raise BadInput("RANGE_OUTSIDE_TRACE", message, "Give trace timestamps, not offsets from its start.")
 
 
-async def _run_scenes(
-    library: Library, run: Run, params: Params, asked: list[str], android: bool
-) -> dict[str, list[SkillResult]]:
+async def _run_scenes(library: Library, run: Run, params: Params, scenes: list[str]) -> dict[str, list[SkillResult]]:
     results: dict[str, list[SkillResult]] = {}
-
-    async def add(scene: str) -> None:
+    for scene in scenes:
         results[scene] = [await run(skill, params) for skill in library.strategies[scene].skills]
-
-    for scene in asked or [scene for scene in library.strategies if scene != GENERAL]:
-        await add(scene)
-    worst = _worst([finding for each in results.values() for result in each for finding in result.findings])
-    # Where the time goes is the answer when nothing is wrong, or when the trace is not one that the scene applies to.
-    if GENERAL not in results and (worst == len(SEVERITIES) and not android if asked else worst >= _INFO):
-        await add(GENERAL)
     return results
+
+
+async def _run_unasked(library: Library, run: Run, params: Params, scenes: list[str]) -> dict[str, list[SkillResult]]:
+    results = await _run_scenes(library, run, params, [scene for scene in scenes if scene != GENERAL])
+    # Where the time goes is the answer when nothing is wrong.
+    if GENERAL in scenes and _worst(_findings(results)) >= _INFO:
+        results |= await _run_scenes(library, run, params, [GENERAL])
+    return results
+
+
+def _findings(results: dict[str, list[SkillResult]]) -> list[Finding]:
+    return [finding for each in results.values() for result in each for finding in result.findings]
 
 
 def _gather(answer: Survey, results: list[SkillResult], findings: list[Finding]) -> Survey:
@@ -165,13 +179,13 @@ def _gather(answer: Survey, results: list[SkillResult], findings: list[Finding])
     return answer
 
 
-async def _package_in(question: str, run: Run) -> str | None:
-    """The one app that the question names and the trace has; failing any, a name that looks like a package's."""
+async def _package_in(question: str, run: Run, android: bool) -> str | None:
+    """The one app that the question names and the trace has; failing any, on Android, a name like a package's."""
     names = [name[:255] for name in dict.fromkeys(_DOTTED_NAME.findall(question))][:MAX_NAMES_TRIED]
     present = [name for name in names if (await run("processes", {"package": name})).rows("matches")]
     if present:
         return present[0] if len(present) == 1 else None
-    return next((name for name in names if _PACKAGE.fullmatch(name)), None)
+    return next((name for name in names if android and _PACKAGE.fullmatch(name)), None)
 
 
 def _identity(package: str, named: SkillResult) -> Identity:

@@ -179,6 +179,7 @@ def _gate(result: "Json", fail_on: Threshold) -> None:
 
     checked = Result.model_validate(result)
     absent = any(identity.status == "not_found" for identity in checked.identity_resolutions)
+    absent |= any(caution.kind == "other_scene" for caution in checked.cautions)
     if checked.skill_errors or absent or all(finding.scene != checked.scene for finding in checked.findings):
         raise GatewayError("NOT_MEASURED", "What was asked about could not be measured.", "The result says why.")
     if checked.comparison and not checked.comparison.comparable:

@@ -70,6 +70,13 @@ async def test_a_trace_cut_short_says_so_and_is_still_analysed(open_trace, real_
     assert "cut short" not in text(await ask(warm_start, "Why was startup slow?"))
 
 
+@pytest.mark.parametrize("name", ["catapult_chromeos_system_trace.json", "leakcanary_leak_service_binder.hprof"])
+async def test_other_formats_say_when_they_are_cut_short(open_trace, real_trace, name):
+    whole = real_trace(name).read_bytes()
+    assert "cut short" not in text(await ask(await open_trace(whole)))
+    assert "cut short" in text(await ask(await open_trace(whole[: len(whole) // 2])))
+
+
 async def test_buffer_stuffing_is_not_counted_as_missed_frames(load):
     engine = await load("nowinandroid.perfetto-trace")
     answer = await ask(engine)
@@ -115,7 +122,7 @@ async def test_samples_and_layer_frames(load):
     answer = await ask(await load("ms_cpu_sampling_not_scoped.pftrace"))
     samples = list(cells(answer, "samples").values())
     assert samples == [742, 684, "/system/bin/traced_perf", 140, "com.android.chrome", 130]
-    assert "96 of 161 frames" in text(answer)
+    assert "96 of 161 frames" in text(answer) and answer.findings[0].cause == "cpu_starvation"
 
 
 async def test_page_loads(load):

@@ -40,6 +40,16 @@ def packet(phone, ms, **fields):
     phone.device.packets.append({"timestamp": phone.device.start + ms * MS, **fields})
 
 
+def flag_last_wakeup(phone, interrupted):
+    """The trace processor reads a wakeup's interrupt flag only from the compact form."""
+    event = phone.device.events.pop()
+    waking = {"timestamp": event["timestamp"] - 1000, "pid": event["sched_waking"]["pid"], "common_flags": 8}
+    waking |= {"target_cpu": 0, "prio": 120, "comm_index": 0}
+    compact = {f"waking_{name}": [value] for name, value in waking.items()}
+    compact["intern_table"] = [event["sched_waking"]["comm"]]
+    phone.device.packets.append({"ftrace_events": {"cpu": interrupted.last.core, "compact_sched": compact}})
+
+
 @pytest.mark.parametrize("flagged", [True, False])
 async def test_a_timer_is_not_blamed_on_the_thread_it_interrupted(phone, load, flagged):
     phone.server.wake(phone.main.now)
@@ -47,7 +57,8 @@ async def test_a_timer_is_not_blamed_on_the_thread_it_interrupted(phone, load, f
         phone.main.block()
         phone.server.work("compress", 300)
         phone.main.wake(phone.server.now, by=phone.server)
-        phone.device.events[-1]["common_flags"] = 8 * flagged
+        if flagged:
+            flag_last_wakeup(phone, phone.server)
     answer = await ask(await load(), "What blocked the main thread?")
     assert answer.findings[0].cause == "sleep" and "compress" not in text(answer)
 
@@ -111,6 +122,71 @@ async def test_without_a_timeline_a_task_between_frames_makes_the_next_one_late(
         phone.main.now -= 45 * MS  # The next scroll starts after a pause; here its first frame is already due.
     answer = await ask(await load(), "jank")
     assert "parseFeed" in answer.findings[0].title and cells(answer, "frames")["missed"] == 3
+
+
+async def test_a_render_thread_without_a_core_is_not_told_to_draw_less(phone, load):
+    phone.render.cores = (4,)
+    phone.main.cores = (5,)
+    phone.hogs[0].wake(phone.main.now)
+    phone.hogs[0].run(400)
+    phone.main.run(1)
+    with phone.main.section("onResume"), phone.main.section("postAndWait"), phone.main.waits_for(phone.render):
+        phone.render.work("syncFrameState", 1)
+    starved = cells(await ask(await load(), "What blocked the main thread?"), "cpu_starvation")
+    assert (starved["end_thread"], starved["hog"]) == ("RenderThread", phone.other.process)
+    assert starved["cause_ms"] == pytest.approx(399, abs=1)
+
+
+@pytest.mark.parametrize("flagged", [True, False])
+async def test_a_timer_that_interrupts_the_apps_own_thread_is_seen_or_else_doubted(phone, load, flagged):
+    phone.worker.wake(phone.main.now)
+    with phone.main.section("loadConfig"):
+        phone.main.block()
+        phone.worker.work("prefetch", 300)
+        phone.main.wake(phone.worker.now, by=phone.worker)
+        if flagged:
+            flag_last_wakeup(phone, phone.worker)
+    first = (await ask(await load(), "What blocked the main thread?")).findings[0]
+    assert first.cause == ("sleep" if flagged else "thread_wait")
+    assert ("when a timer fired" in first.description) != flagged
+
+
+async def test_a_process_that_is_no_app_has_its_waits_followed_but_no_anr(phone, load):
+    phone.main.process = "server"
+    with phone.main.section("handleRequest"):
+        DELAYS["io"](phone, 3000)
+    with phone.main.section("waitForRequest"):
+        phone.main.sleep(900)
+    assert [(found.scene, found.cause) for found in problems(await ask(await load()))] == [("blocking", "io")]
+
+
+async def test_an_events_number_is_no_part_of_a_findings_name(phone, load):
+    with phone.main.section("deliverInputEvent src=0x1002 eventTimeNano=123 id=0x4f"):
+        phone.main.sleep(300)
+    first = (await ask(await load(), "What blocked the main thread?")).findings[0]
+    assert first.id == f"blocking:{phone.main.process}:deliverInputEvent:sleep:deliverInputEvent"
+
+
+async def test_up_to_android_10_an_input_event_is_an_asynchronous_slice(phone, load):
+    phone.sdk = 29
+    phone.main.mark("S", "deliverInputEvent", 1)
+    DELAYS["io"](phone, 600)
+    phone.main.mark("F", "deliverInputEvent", 1)
+    answer = await ask(await load(), "Why is the tap slow?")
+    assert answer.findings[0].cause == "io" and cells(answer, "input_latency")["delivery_ms"] is None
+
+
+async def test_a_frame_that_took_a_newer_deadline_is_missed_for_what_held_it_up(phone, load):
+    resynced_jitter = 4096
+    for _ in range(4):
+        phone.main.wake(phone.main.now + 50 * MS)
+        phone.main.work("parseFeed", 80)
+        phone.main.now -= 45 * MS  # The next scroll starts after a pause; here its first frame is already due.
+        scenes.scroll(phone, None, frames=1)
+    for event in (packet["frame_timeline_event"] for packet in phone.device.packets):
+        event.get("actual_surface_frame_start", {})["jank_type"] = resynced_jitter
+    answer = await ask(await load(), "jank")
+    assert "parseFeed" in answer.findings[0].title and cells(answer, "frames")["missed"] == 4
 
 
 async def test_a_kill_by_the_kernel_has_its_oom_score(phone, load):

@@ -64,6 +64,15 @@ async def test_a_question_runs_only_its_scenes_skills(example):
 
 
 @pytest.mark.anyio
+async def test_a_guess_at_the_scene_gives_way_but_a_named_one_does_not(example):
+    guessed = await ask(example, "Why is this page slow?")
+    assert (guessed.scene, guessed.findings[0].cause, gaps(guessed)[0]) == ("startup", "binder", "browser_events")
+    named = await ask(example, "Why is the LCP slow?")
+    assert (named.scene, gaps(named)) == ("page_load", ["browser_events"])
+    assert guessed.stands_in and not named.stands_in
+
+
+@pytest.mark.anyio
 async def test_one_failing_skill_is_reported_and_the_rest_go_on(example):
     async def run(skill, params):
         failed = SkillResult(skill_id=skill, error="no such column")

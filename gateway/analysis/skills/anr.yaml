@@ -11,7 +11,7 @@ tables:
     columns: {
       package: text, kind: text, anr_type: text, window_ms: ms, cause: text, place: text, severity: text, cause_ms: ms,
       share_pct: "%", site: text, section: text, part_ms: ms, owner_method: text, peer_thread: text, peer_process: text,
-      end_thread: text, end_process: text, end_state: text, end_slice: text, blocked_function: text, hog: text,
+      end_thread: text, end_process: text, end_state: text, end_slice: text, blocked_function: text, hog: text, doubt: text,
       start_ts: timestamp, end_ts: timestamp}
   summary:
     title: {en: ANRs and stalls, zh: ANR 与主线程阻塞}

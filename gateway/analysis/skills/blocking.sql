@@ -1,10 +1,11 @@
 -- name: app_threads
-SELECT 1 FROM $main_lanes CROSS JOIN slice USING (track_id) LIMIT 1
+SELECT 1 FROM $task_lanes CROSS JOIN slice USING (track_id) LIMIT 1
 
 -- name: tasks
 SELECT row_number() OVER (ORDER BY end_ts - ts DESC, ts) AS subject, *, (end_ts - ts) / 1e6 AS task_ms,
-  iif(rtrim(name, '0123456789') GLOB '?* ', rtrim(rtrim(name, '0123456789')), name) AS task
-FROM $long_tasks ORDER BY subject LIMIT 3
+  coalesce(regexp_extract(name, '^(deliverInputEvent) '),
+    iif(rtrim(name, '0123456789') GLOB '?* ', rtrim(rtrim(name, '0123456789')), name)) AS task
+FROM $main_tasks ORDER BY subject LIMIT 3
 
 -- name: any_task
 SELECT 1 FROM $tasks
@@ -16,9 +17,11 @@ FROM $tasks t, $bounds b
 
 -- name: causes
 -- Launches, frames and ANRs are judged by their own skills. Any other task matters only if the user acts meanwhile.
+-- A process that is no app may well sleep in a slice while it waits for work.
 SELECT b.*, package, task, task_ms,
   iif(task_ms >= 250 AND share_pct >= 30 AND task NOT GLOB 'activity*'
-      AND task NOT IN ('bindApplication', 'Choreographer#doFrame'),
+      AND task NOT IN ('bindApplication', 'clientTransactionExecuted', 'Choreographer#doFrame')
+      AND (is_app OR cause NOT IN ('sleep', 'unknown_wait')),
       'low', 'info') AS severity
 FROM $blame b JOIN $tasks USING (subject) WHERE share_pct >= 20 ORDER BY cause_ms DESC, subject, cause, place
 

@@ -9,7 +9,11 @@ tables:
     limit: 15
     columns: {
       phase: text, self_ms: ms, share_pct: "%", calls: number, longest_ms: ms, thread: text, process: text,
-      start_ts: timestamp, end_ts: timestamp}
+      detail: text, start_ts: timestamp, end_ts: timestamp}
+  parked:
+    title: {en: Long waits outside the main thread, zh: 主线程之外的长时间等待}
+    limit: 5
+    columns: {phase: text, self_ms: ms, calls: number}
   kernels:
     title: {en: GPU kernels by total time, zh: 按总耗时排序的 GPU kernel}
     limit: 10
@@ -30,6 +34,13 @@ rules:
     description:
       - en: "That is {share_pct}% of all time in slices, waiting included. Calls: {calls}; the longest took {longest_ms} ms[ on {thread}][ in {process}]."
         zh: "占全部 slice 时间（含等待）的 {share_pct}%。共 {calls} 次，最长一次 {longest_ms} ms[，线程是 {thread}][，进程是 {process}]。"
+      - {en: "That call was for {detail}.", zh: "该次调用针对 {detail}。"}
+  - table: parked
+    id: "parked:{phase}"
+    cause: background_wait
+    title: {en: "Background threads waited {self_ms} ms in {phase}", zh: "后台线程在 {phase} 中等待了 {self_ms} ms"}
+    description:
+      - {en: "That is left out of the ranking: it matters only if they had work to do.", zh: 这部分不参与排名：只有它们确有工作要做时才有影响。}
   - table: kernels
     id: "kernel:{kernel}"
     cause: gpu_kernel

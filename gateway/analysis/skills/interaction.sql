@@ -1,3 +1,29 @@
+-- name: web_interactions
+SELECT ts, e.end_ts, extract_arg(args, data || 'type') AS type,
+  extract_arg(args, data || 'processingStart') - extract_arg(args, data || 'timeStamp') AS delivery_ms,
+  extract_arg(args, data || 'processingEnd') - extract_arg(args, data || 'processingStart') AS handling_ms
+FROM $web_events e, $bounds b
+WHERE name = 'EventTiming' AND extract_arg(args, data || 'interactionId') > 0
+  AND ts < b.end_ts AND e.end_ts > max(b.start_ts, ts)
+
+-- name: web_inputs
+-- A page's slowest interaction, as INP counts them. The events of one click end together, and its handler is the longest.
+SELECT type AS event, (e.end_ts - e.ts) / 1e6 AS latency_ms, delivery_ms, handling_ms,
+  max((e.end_ts - e.ts) / 1e6 - delivery_ms - handling_ms, 0) AS drawing_ms, e.ts AS start_ts, e.end_ts,
+  CASE WHEN e.end_ts - e.ts >= 500e6 THEN 'high' WHEN e.end_ts - e.ts >= 200e6 THEN 'warning' ELSE 'info' END AS severity,
+  (t.end_ts - t.ts) / 1e6 AS task_ms, script, function, layout_ms
+FROM (SELECT * FROM $web_interactions
+      ORDER BY max(end_ts - ts) OVER (PARTITION BY end_ts / 1000000) DESC, handling_ms DESC, ts LIMIT 1) e
+LEFT JOIN $web_tasks t ON t.ts < e.end_ts AND t.end_ts > e.ts AND t.thread != 'CrBrowserMain'
+LEFT JOIN $web_work USING (id)
+ORDER BY min(t.end_ts, e.end_ts) - max(t.ts, e.ts) DESC, t.ts LIMIT 1
+
+-- name: input_frames
+SELECT 1 FROM $frame_timeline UNION ALL SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM $input_events)
+
+-- name: any_input
+SELECT 1 FROM $input_events UNION ALL SELECT 1 FROM $web_interactions LIMIT 1
+
 -- name: presented (token)
 SELECT CAST(display_frame_token AS INT) AS token, ts + dur AS ts FROM actual_frame_timeline_slice
 WHERE layer_name IS NULL AND dur > 0

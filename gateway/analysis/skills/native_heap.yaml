@@ -1,4 +1,4 @@
-description: Allocation profiles (heapprofd), by the function that allocated what was not freed.
+description: Allocation profiles (heapprofd, pprof), by the function that allocated what was not freed.
 scene: memory
 requires: [allocations]
 
@@ -23,5 +23,10 @@ rules:
       en: "{function} allocated {unreleased} bytes that were not seen freed"
       zh: "{function} 分配的 {unreleased} 字节未见释放"
     description:
-      - en: "It allocated {allocated} bytes in all in {process}[, on the heap {heap}]. Unfreed memory may still be in use, and Java's frees are never recorded."
-        zh: "它在 {process} 中共分配 {allocated} 字节[（堆 {heap}）]。未释放的内存可能仍在使用；Java 堆的释放不会被记录。"
+      - en: "It allocated {allocated} bytes in all[ in {process}][, on the heap {heap}]."
+        zh: "它[在 {process} 中]共分配 {allocated} 字节[（堆 {heap}）]。"
+      - {en: "Unfreed memory may still be in use.[ {heap:frees}]", zh: "未释放的内存可能仍在使用。[{heap:frees}]"}
+
+phrases:
+  frees:
+    com.android.art: {en: Java's frees are never recorded., zh: Java 堆的释放不会被记录。}

@@ -18,7 +18,7 @@ FROM (
       AS timeline_frames,
     (SELECT count() FROM perf_sample) + (SELECT count() FROM cpu_profile_stack_sample) + (SELECT count()
      FROM instruments_sample)
-      + (SELECT CAST(total(iif(sample_type_unit = 'count', value, 1)) AS INT) FROM __intrinsic_aggregate_sample
+      + (SELECT CAST(total(iif(sample_type_type GLOB 'sample*', value, 1)) AS INT) FROM __intrinsic_aggregate_sample
          WHERE aggregate_profile_id = 0) AS samples,
     coalesce((SELECT id + 1 FROM heap_graph_object ORDER BY id DESC LIMIT 1), 0) AS heap_objects,
     (SELECT count() FROM heap_profile_allocation) AS allocations,
@@ -53,6 +53,7 @@ WITH counted AS (
   FROM counted
   UNION ALL
   -- The recording service writes its config first and its statistics last, and notes when it starts and stops.
+  -- In other formats only the file's last bytes tell, and the loader leaves a view as its mark.
   SELECT NULL, NULL, 'cut_short' FROM (
     SELECT max(name = 'trace_config_pbtxt') AS configured, max(name = 'tracing_started_ns') AS started,
       max(name = 'tracing_disabled_ns') AS stopped,
@@ -60,6 +61,7 @@ WITH counted AS (
     FROM metadata)
   WHERE configured AND ((started AND NOT stopped AND streamed)
                         OR NOT EXISTS (SELECT 1 FROM stats WHERE name GLOB 'traced_*' AND value > 0))
+    OR EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'smp_cut_short')
 )
 SELECT problem, name AS statistic, events, iif(problem IN ('cut_short', 'data_loss'), 'warning', 'info') AS severity,
   problem != 'note' AS matters

@@ -11,7 +11,7 @@ tables:
       package: text, frames: number, missed: number, examined: number, deadline_ms: ms, cause: text, place: text,
       severity: text, cause_ms: ms, share_pct: "%", site: text, section: text, part_ms: ms, owner_method: text,
       peer_thread: text, peer_process: text, end_thread: text, end_process: text, end_state: text, end_slice: text,
-      blocked_function: text, hog: text, start_ts: timestamp, end_ts: timestamp}
+      blocked_function: text, hog: text, doubt: text, start_ts: timestamp, end_ts: timestamp}
   subjects:
     title: {en: Frames by app, zh: 各应用的帧}
     limit: 10

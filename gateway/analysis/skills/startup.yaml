@@ -11,7 +11,7 @@ tables:
       package: text, startup_type: text, launch_ms: ms, cause: text, place: text, severity: text, cause_ms: ms,
       share_pct: "%", sections: number, site: text, section: text, part_ms: ms, owner_method: text, peer_thread: text,
       peer_process: text, end_thread: text, end_process: text, end_state: text, end_slice: text,
-      blocked_function: text, hog: text, start_ts: timestamp, end_ts: timestamp}
+      blocked_function: text, hog: text, doubt: text, start_ts: timestamp, end_ts: timestamp}
   summary:
     title: {en: The slowest launch of each app and type, zh: 每个应用、每种类型中最慢的一次启动}
     columns: {

@@ -3,20 +3,30 @@
 -- name: anr_markers
 SELECT 1 FROM counter_track WHERE name GLOB 'ErrorId:*' LIMIT 1
 
--- name: main_lanes (track_id)
-SELECT track_id, upid, a.name AS package, main_utid, coalesce(a.end_ts, trace_end()) AS died_ts
-FROM $apps a JOIN $lanes l ON l.utid = a.main_utid WHERE is_app AND chosen AND is_first
+-- name: task_lanes (track_id)
+-- The main threads of apps. With scheduling data, other processes count too if they were asked for or there is no app.
+WITH mains AS MATERIALIZED (
+  SELECT track_id, upid, a.name AS package, main_utid, coalesce(a.end_ts, trace_end()) AS died_ts, is_app
+  FROM $apps a JOIN $lanes l ON l.utid = a.main_utid WHERE chosen AND is_first
+)
+SELECT * FROM mains WHERE is_app OR (EXISTS (SELECT 1 FROM $scheduling) AND NOT EXISTS (SELECT 1 FROM mains WHERE is_app))
 
--- name: long_tasks
--- Tasks of an app's main thread from 50 ms. One that never closed ends with the trace, unless frames were drawn
+-- name: main_lanes (track_id)
+SELECT * FROM $task_lanes WHERE is_app
+
+-- name: main_tasks
+-- Tasks of a main thread from 50 ms. One that never closed ends with the trace, unless frames were drawn
 -- inside it: then its end was lost, and the thread went on.
-SELECT upid, package, main_utid, name, ts, ts + iif(dur < 0, died_ts - ts, dur) AS end_ts
+SELECT upid, package, main_utid, is_app, name, ts, ts + iif(dur < 0, died_ts - ts, dur) AS end_ts
 FROM (SELECT track_id, name, ts, dur FROM slice WHERE dur >= 50000000 AND depth = 0
       UNION ALL SELECT track_id, name, ts, dur FROM slice WHERE dur = -1 AND depth = 0) s
-CROSS JOIN $main_lanes USING (track_id), $bounds b
+CROSS JOIN $task_lanes USING (track_id), $bounds b
 WHERE ts < b.end_ts AND (dur < 0 OR ts + dur > b.start_ts) AND (dur > 0 OR (died_ts - ts >= 50000000
   AND NOT EXISTS (SELECT 1 FROM slice WHERE track_id = s.track_id AND ts > s.ts AND depth = 1
                   AND name GLOB 'Choreographer#doFrame*' AND name NOT GLOB '*resynced*')))
+
+-- name: long_tasks
+SELECT * FROM $main_tasks WHERE is_app
 
 -- name: anrs
 -- An ANR's timestamp is the end of its stall, and its timeout depends on its type.

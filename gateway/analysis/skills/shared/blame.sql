@@ -1,7 +1,7 @@
 -- Gives every instant of wait_chain.sql's walk exactly one cause, and sums them. causes.yaml has their words.
 
 -- name: meanings (id)
--- For each slice met: its name without a frame number, its kind, and its site, the nearest slice that is the app's
+-- For each slice met: its name without a frame's or an event's number, its kind, and its site, the nearest slice that is the app's
 -- own doing and not the wait itself. Kinds of work are inherited from enclosing slices.
 WITH RECURSIVE up(id, height, at) AS (
   SELECT id, 0, id FROM (SELECT own_id AS id FROM $walk UNION SELECT slice_id FROM $walk) WHERE id IS NOT NULL
@@ -9,7 +9,8 @@ WITH RECURSIVE up(id, height, at) AS (
   SELECT up.id, height + 1, parent_id FROM up CROSS JOIN $span_slices s ON s.id = at
   WHERE parent_id IS NOT NULL AND height < 12
 ), known AS MATERIALIZED (
-  SELECT id AS at, iif(rtrim(name, '0123456789') GLOB '?* ', rtrim(rtrim(name, '0123456789')), name) AS name,
+  SELECT id AS at, coalesce(regexp_extract(name, '^(Choreographer#doFrame|deliverInputEvent) '),
+      iif(rtrim(name, '0123456789') GLOB '?* ', rtrim(rtrim(name, '0123456789')), name)) AS name,
     CASE
       WHEN name GLOB 'WaitForGcToComplete*' OR name GLOB 'GC: Wait For*' OR name GLOB '* GC'
         OR name GLOB 'Lock contention on GC barrier*' THEN 'gc'
@@ -86,7 +87,8 @@ SELECT j.window_id, subject, j.ts, j.end_ts, dur, hops, path, j.utid, first_utid
     WHEN own_code IS NULL AND j.ts < me.born_ts THEN 'process_start'
     WHEN own_code IS NULL THEN iif(EXISTS (SELECT 1 FROM $scheduling), 'idle', 'untraced')
     WHEN 'gpu' IN (own_kind, kind) THEN 'gpu'
-    WHEN own_kind = 'render_thread' OR first.name = 'RenderThread' THEN 'render_thread'
+    WHEN own_kind = 'render_thread' OR first.name = 'RenderThread'
+      THEN iif(state = 'runnable', 'cpu_starvation', 'render_thread')
     WHEN first.name = 'HeapTaskDaemon' THEN 'gc'
     -- Outside any slice a thread is waiting for messages, unless one of its app's own threads was at work for it.
     WHEN own_id IS NULL AND NOT coalesce(hops = 1 AND first.upid = me.upid AND state != 'sleeping'
@@ -140,6 +142,7 @@ SELECT subject, cause, place, ns / 1e6 AS cause_ms, 100.0 * ns / sum(ns) OVER (P
   iif(hops > 0, thread, NULL) AS end_thread, iif(hops > 0, b.process, NULL) AS end_process,
   iif(hops > 0, state, NULL) AS end_state, iif(hops > 0, slice, NULL) AS end_slice, blocked_function,
   iif(cause = 'cpu_starvation', hog, NULL) AS hog, ts AS start_ts, end_ts,
+  iif(cause = 'thread_wait' AND NOT EXISTS (SELECT 1 FROM thread_state WHERE irq_context = 1), 'waker', NULL) AS doubt,
   cause IN ('cpu_work', 'long_section', 'class_loading', 'jit', 'inflate', 'image_decode', 'compose', 'layout',
             'shader', 'render_thread', 'gpu') AS is_work
 FROM biggest b JOIN counted USING (subject, cause, place)

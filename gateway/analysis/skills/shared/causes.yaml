@@ -49,8 +49,8 @@ phrases:
       en: "[The thread was blocked in {site}. ]The wait led to the thread {end_thread} of {end_process}, which was itself waiting for a thread earlier in the chain."
       zh: "[线程阻塞在 {site}。]等待指向 {end_process} 的线程 {end_thread}，而它又在等待链上更靠前的线程。"
     cpu_starvation:
-      en: "The thread was ready to run but had no core.[ The process that used the cores most was {hog}.]"
-      zh: "线程已就绪，但没有分到 CPU。[占用 CPU 最多的进程是 {hog}。]"
+      en: "The thread, or one that it waited for, was ready to run but had no core.[ {end_state:chain_end}][ The process that used the cores most was {hog}.]"
+      zh: "该线程或它所等待的线程已就绪，但没有分到 CPU。[{end_state:chain_end}][占用 CPU 最多的进程是 {hog}。]"
     io: &kernel
       en: "The thread was in uninterruptible sleep[, in the kernel's {blocked_function}].[ The largest part, {part_ms} ms, was in {site}.]"
       zh: "线程处于不可中断睡眠[，阻塞在内核函数 {blocked_function}]。[其中最大的一部分（{part_ms} ms）在 {site}。]"
@@ -60,13 +60,17 @@ phrases:
       zh: "[其中最大的一部分（{part_ms} ms）在 {site}。]没有调度数据，无法判断线程是在运行还是在等待。"
     untraced: {en: "No slice or thread state covers it.", zh: "这段时间没有任何 slice 或线程状态。"}
     thread_wait: &other
-      en: "[The wait was in {site}. ][{end_state:chain_end}]"
-      zh: "[等待发生在 {site}。][{end_state:chain_end}]"
+      en: "[The wait was in {site}. ][{end_state:chain_end}][ {doubt:doubt}]"
+      zh: "[等待发生在 {site}。][{end_state:chain_end}][{doubt:doubt}]"
     idle: *other
     gc: *other
     "*":
       en: "[The largest part, {part_ms} ms, was in {site}.][ {end_state:chain_end}]"
       zh: "[其中最大的一部分（{part_ms} ms）在 {site}。][{end_state:chain_end}]"
+  doubt:
+    waker:
+      en: The trace does not flag interrupts, so that thread may only have been on the core when a timer fired.
+      zh: Trace 没有标记中断，因此该线程也可能只是在定时器触发时恰好占用该核心。
   chain_end:
     "*":
       en: "For {part_ms} ms the wait led to the thread {end_thread} of {end_process}, which was {end_state:states}[ in {end_slice}]."

@@ -29,10 +29,13 @@ SELECT upid, CAST(name AS INT) AS token, min(ts) AS ts, max(dur) AS dur FROM exp
 
 -- name: layer_frames
 -- `jank_type` holds several values. Buffer stuffing or a prediction error alone is not a missed deadline.
+-- `App Resynced Jitter` is one: the frame began so late that it took a newer deadline.
 SELECT upid, CAST(f.name AS INT) AS token, display_frame_token, f.ts, iif(f.dur < 0, NULL, f.dur) AS dur,
   iif(layer_name GLOB 'TX - *', substr(layer_name, 6), layer_name) AS layer,
-  jank_type GLOB '*App Deadline Missed*' AS missed,
-  jank_type NOT GLOB '*App Deadline Missed*' AND (jank_type GLOB '*SurfaceFlinger ?PU Deadline*'
+  jank_type GLOB '*App Deadline Missed*' OR jank_type GLOB '*App Resynced*' AS missed,
+  jank_type GLOB '*App Resynced*' AS resynced,
+  jank_type NOT GLOB '*App Deadline Missed*' AND jank_type NOT GLOB '*App Resynced*' AND (
+    jank_type GLOB '*SurfaceFlinger ?PU Deadline*'
     OR jank_type GLOB '*SurfaceFlinger Scheduling*' OR jank_type GLOB '*Display HAL*') AS compositor_late,
   jank_type IN ('Buffer Stuffing', 'Prediction Error, Buffer Stuffing') AS stuffed,
   jank_type = 'Prediction Error' AS mispredicted, present_type = 'Dropped Frame' AS dropped
@@ -51,10 +54,11 @@ SELECT CAST(1e9 / column1 AS INT) AS period FROM (VALUES (60), (90), (120), (144
 ORDER BY abs(1e9 / column1 - gap) LIMIT 1
 
 -- name: holdups (utid, end_ts)
--- Other work on a UI thread that is long enough to make a frame start late. Only needed without a timeline.
+-- Other work on a UI thread that is long enough to make a frame start late. Only needed where no timeline says when
+-- the frame was first due.
 SELECT utid, ts, CAST(ts + dur AS INT) AS end_ts FROM $refresh CROSS JOIN slice CROSS JOIN $lanes USING (track_id)
-WHERE NOT EXISTS (SELECT 1 FROM $frame_timeline) AND dur > period AND depth = 0
-  AND name NOT GLOB 'Choreographer#doFrame*'
+WHERE (NOT EXISTS (SELECT 1 FROM $frame_timeline) OR EXISTS (SELECT 1 FROM $layer_frames WHERE resynced))
+  AND dur > period AND depth = 0 AND name NOT GLOB 'Choreographer#doFrame*'
   AND utid IN (SELECT utid FROM $do_frames)
 
 -- name: sliced_frames
@@ -76,12 +80,16 @@ FROM drawn f, $refresh
 
 -- name: frames
 -- `due_from` is when the frame should have begun: one that starts late can overrun by more than its own length.
-SELECT f.upid, f.ts, f.dur, min(f.ts, coalesce(p.ts, f.ts)) AS due_from, p.dur AS deadline,
+SELECT f.upid, f.ts, f.dur,
+  min(f.ts, coalesce(p.ts, f.ts), coalesce(iif(resynced, (
+    SELECT min(h.ts) FROM $apps a CROSS JOIN $holdups h ON h.utid = a.main_utid
+    WHERE a.upid = f.upid AND h.end_ts BETWEEN f.ts - p.dur AND f.ts + p.dur), NULL), f.ts)) AS due_from,
+  p.dur AS deadline,
   f.ts + f.dur - p.ts - p.dur AS overrun, missed, compositor_late, stuffed, mispredicted, dropped, display_frame_token,
   (SELECT rowid FROM $do_frames d WHERE d.upid = f.upid AND d.token = f.token) AS do_frame
 FROM (SELECT upid, token, min(ts) AS ts, max(ts + dur) - min(ts) AS dur, max(missed) AS missed, max(stuffed) AS stuffed,
         max(compositor_late) AS compositor_late, max(mispredicted) AS mispredicted, max(dropped) AS dropped,
-        max(display_frame_token) AS display_frame_token
+        max(resynced) AS resynced, max(display_frame_token) AS display_frame_token
       FROM $layer_frames GROUP BY upid, token) f
 LEFT JOIN $promised p USING (upid, token)
 UNION ALL

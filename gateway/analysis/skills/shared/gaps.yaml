@@ -14,6 +14,7 @@ gaps:
         atrace_categories: ["am", "wm", "gfx", "view", "input", "dalvik", "binder_driver", "aidl", "ss"]
         atrace_apps: "*"
         symbolize_ksyms: true
+        compact_sched { enabled: true }
       } } }
       data_sources { config { name: "linux.process_stats" process_stats_config { scan_all_processes_on_start: true } } }
       data_sources { config { name: "android.surfaceflinger.frametimeline" } }
@@ -50,13 +51,14 @@ gaps:
       zh: Trace 中没有帧数据（如已指定包名或时间范围，则指该范围内），无法测量卡顿。
     config: *app
   frame_events: *frames
-  frame_timeline:
+  frame_timeline: &timeline
     message:
       en: >-
         The trace has no frame timeline, which needs Android 12 or later. Frames are timed from their slices against an
         estimated deadline; the GPU and SurfaceFlinger cannot be seen.
       zh: Trace 中没有 Frame Timeline（需要 Android 12 及以上）。帧耗时由 slice 得出，截止时间为估计值；看不到 GPU 和 SurfaceFlinger 的问题。
     config: *app
+  input_frames: *timeline
   render_thread:
     message:
       en: RenderThread was not recorded, so time spent drawing cannot be seen.
@@ -72,7 +74,7 @@ gaps:
       en: The ActivityManager's events were not recorded, so the system's own ANR reports cannot be seen, only long stalls.
       zh: 没有记录 ActivityManager 的事件，看不到系统的 ANR 报告，只能看到长时间的阻塞。
     config: *app
-  input_events:
+  any_input:
     message:
       en: The trace holds no input events (for the package and time range, if you gave them), so input latency cannot be measured.
       zh: Trace 中没有输入事件（如已指定包名或时间范围，则指该范围内），无法测量输入延迟。
@@ -104,10 +106,17 @@ gaps:
     message:
       en: The trace has no CPU samples (for the package and time range, if you gave them), so hot functions cannot be named.
       zh: Trace 中没有 CPU 采样（如已指定包名或时间范围，则指该范围内），无法指出热点函数。
-    config: |
+    config: &samples |
       data_sources { config { name: "linux.perf" perf_event_config {
         timebase { frequency: 200 } callstack_sampling { kernel_frames: true } } } }
       data_sources { config { name: "linux.process_stats" process_stats_config { scan_all_processes_on_start: true } } }
+  function_names:
+    message:
+      en: >-
+        Most samples have no function name, only a library. A perf.data file holds no names: give the output of
+        `perf script` instead. For a Perfetto trace, add them with `traceconv symbolize`.
+      zh: 大部分采样没有函数名，只有所在的库。perf.data 文件不含函数名，请改用 `perf script` 的输出；Perfetto Trace 可用 `traceconv symbolize` 补上。
+    config: *samples
   blocked_reasons:
     message:
       en: The kernel's reasons for uninterruptible sleep were not recorded, so disk waits cannot be told from other kernel waits.
@@ -142,7 +151,12 @@ gaps:
       zh: Trace 中没有页面加载指标（如已指定时间范围，则指该范围内），无法测量绘制时间。
     config: &chrome |
       data_sources { config { name: "org.chromium.trace_event" chrome_config {
-        trace_config: "{\"included_categories\":[\"loading\",\"interactions\",\"toplevel\",\"devtools.timeline\"]}" } } }
+        trace_config: "{\"included_categories\":[\"loading\",\"interactions\",\"blink.user_timing\",\"toplevel\",\"devtools.timeline\"]}" } } }
+  page_requests:
+    message:
+      en: The pages' requests were not recorded, so the trace cannot show whether a paint waited for the server or a resource.
+      zh: 没有记录页面的网络请求，无法得知绘制是否在等待服务器或某个资源。
+    config: *chrome
   browser_events:
     message:
       en: The trace holds no browser events, so a page load cannot be measured.

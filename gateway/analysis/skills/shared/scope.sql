@@ -24,6 +24,7 @@ WITH layers AS (
 )
 SELECT *,
   name GLOB '[A-Za-z]*.[A-Za-z]*' AND name NOT GLOB '*[/ @-]*'
+    AND regexp_extract(name, '^\w+\.(exe|py|js|sh)$') IS NULL
     -- Native services such as `media.codec` have system uids.
     AND (coalesce(uid, 10000) >= 10000 OR name GLOB 'com.*') AS is_app,
   :package IS NULL OR :package IN (name, CAST(pid AS TEXT)) OR instr(name, :package || ':') = 1
