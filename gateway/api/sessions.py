@@ -7,7 +7,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.responses import StreamingResponse
-from pydantic_core import to_json
 
 from gateway.api.access import Analyst, Gateway, Viewer
 from gateway.errors import NotFound
@@ -48,8 +47,7 @@ def event_stream(vault: Vault, run: Run, after: int) -> StreamingResponse:
         sent = time.monotonic()
         async for frames in projections.stream(vault, run, after):
             if frames or time.monotonic() - sent > PING_S:
-                lines = (b"id: %d\nevent: %b\ndata: %b\n\n" % (id, f["type"].encode(), to_json(f)) for id, f in frames)
-                yield b"".join(lines) or b": ping\n\n"
+                yield frames or b": ping\n\n"
                 sent = time.monotonic()
 
     return StreamingResponse(chunks(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})

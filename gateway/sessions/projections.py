@@ -2,8 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
+
+from pydantic_core import to_json
 
 from gateway.model import Json
 from gateway.sessions import records
@@ -38,33 +41,38 @@ def run_events(vault: Vault, run: Run, types: Collection[str], after: int = 0) -
             return
 
 
-async def stream(vault: Vault, run: Run, after: int) -> AsyncIterator[list[tuple[int, Json]]]:
-    """Numbered frames, in batches as they are logged. A batch is empty when nothing has happened for a while."""
+async def stream(vault: Vault, run: Run, after: int) -> AsyncIterator[bytes]:
+    """Server-sent events, in batches as they are logged. A batch is empty when nothing has happened for a while."""
     started = await asyncio.to_thread(next, run_events(vault, run, ["run_started"]))
     about = {"runId": run.id, "requestId": started.data["requestId"], "runSequence": run.sequence}
 
-    def frame(seq: int, type: str, data: Json, at: float) -> tuple[int, Json]:
-        return seq, {"type": type, "data": data, "timestamp": round(at * 1000)} | about
+    def frame(seq: int, type: str, data: Json, at: float) -> bytes:
+        body = to_json({"type": type, "data": data, "timestamp": round(at * 1000)} | about)
+        return b"id: %d\nevent: %b\ndata: %b\n\n" % (seq, type.encode(), body)
 
-    def look() -> tuple[bool, list[Event]]:
-        return records.find_run(vault, run.id).active, list(islice(run_events(vault, run, STREAMED, after), BATCH))
+    def look() -> tuple[bool, list[bytes], Event | None]:
+        """Only bytes are kept: a result takes several times as much memory when parsed, in each stream."""
+        active = records.find_run(vault, run.id).active
+        events = list(islice(run_events(vault, run, STREAMED, after), BATCH))
+        frames = [frame(event.seq, event.type, event.data, event.at) for event in events]
+        return active, frames, replace(events[-1], data={}) if events else None
 
     after, at = max(after, run.first_seq), run.at
-    yield [frame(after, "connected", {"sessionId": run.session}, at)]
+    yield frame(after, "connected", {"sessionId": run.session}, at)
     with vault.replicas.watching(run.session) as changed:
         while True:
-            active, events = await asyncio.to_thread(look)
-            yield [frame(event.seq, event.type, event.data, event.at) for event in events]
-            if events:
-                after, at = events[-1].seq, events[-1].at
-            if events[-1].type in TERMINAL if events else not active:
+            active, frames, last = await asyncio.to_thread(look)
+            yield b"".join(frames)
+            if last:
+                after, at = last.seq, last.at
+            if last.type in TERMINAL if last else not active:
                 break
-            if len(events) < BATCH:
+            if len(frames) < BATCH:
                 await changed()
-    if not events:  # the cursor was at or past the end already, and must not creep into the next run
+    if not last:  # the cursor was at or past the end already, and must not creep into the next run
         after = (await asyncio.to_thread(next, run_events(vault, run, TERMINAL))).seq
     # The event after a terminal one is never streamed, so its number is free.
-    yield [frame(after + 1, "end", {}, at)]
+    yield frame(after + 1, "end", {}, at)
 
 
 def turn(vault: Vault, run: Run) -> Json:
