@@ -21,6 +21,7 @@ MEASURES = {
     "unseen": "Unseen trace to report, no pause",
     "no_model": "Upload and diagnosis, no model",
     "eight": "8 unseen traces at once",
+    "eight_warm": "The same, with 8 of each sandbox kept warm",
     "sustained": "Each of 12 back to back, refill included",
     "cpu": "CPU per analysis, refill included",
     "command": "Cold: one command, with a model",

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -51,23 +52,14 @@ def ours(trace, sandbox, runtime, repeats):
             [*SMP, "images", "build", "engine", runtime], env=CLEAN | settings, check=True, stdout=sys.stderr
         )
         with served(settings) as (client, env, _):
-
-            def whole(**options):
-                run = client.analyze(client.upload(trace, reuse=False), QUESTION, **{"mode": "fast"} | options)
-                result = client.result(run)
-                assert client.report(run) and not result["partial"]
-                return run
-
+            whole = partial(_whole, client, trace)
             whole()
             for _ in range(repeats):
                 _warm(found, client, model, trace)
                 for name, options in (("unseen", {}), ("no_model", {"provider_id": "none"})):
                     settle()
                     found[name].append(timed(whole, **options)[0])
-            for _ in range(max(1, repeats // 2)):
-                settle()
-                with ThreadPoolExecutor(8) as threads:
-                    found["eight"].append(timed(lambda: list(threads.map(lambda _: whole(), range(8))))[0])
+            found["eight"] += _eight(whole, repeats)
             settle()
             cpu = cpu_seconds()
             found["sustained"].append(timed(lambda: [whole() for _ in range(SUSTAINED)])[0] / SUSTAINED)
@@ -85,7 +77,22 @@ def ours(trace, sandbox, runtime, repeats):
             found["cancel"].append(timed(client.cancel, run)[0])
         model.script = STEPS
         _cold(found, trace, env, repeats)
+        with served(settings, "sandbox.engine.warm = 8\nsandbox.agent.warm = 8\n") as (client, _, _):
+            found["eight_warm"] += _eight(partial(_whole, client, trace), repeats)
     return found
+
+
+def _whole(client, trace, **options):
+    run = client.analyze(client.upload(trace, reuse=False), QUESTION, **{"mode": "fast"} | options)
+    result = client.result(run)
+    assert client.report(run) and not result["partial"]
+
+
+def _eight(whole, repeats):
+    with ThreadPoolExecutor(8) as threads:
+        for _ in range(max(1, repeats // 2)):
+            settle()
+            yield timed(lambda: list(threads.map(lambda _: whole(), range(8))))[0]
 
 
 def _warm(found, client, model, trace):
