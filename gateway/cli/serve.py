@@ -34,6 +34,7 @@ def serve(
     with embedded(address=address, say=say) as gateway:
         service, stopped = gateway.service, threading.Event()
         gc.freeze()  # so that no collection stops every request to walk the imported modules
+        gc.set_threshold(2000)  # a server, unlike a command, lives long enough for its garbage to add up
         signal.signal(signal.SIGTERM, lambda *_: stopped.set())
         if key := service.tenants.first_key():
             print(f"The operator's key, shown only this once: {key}", flush=True)
