@@ -27,6 +27,7 @@ async def test_a_warm_start_is_mostly_one_sleep(warm_start):
     first, second = answer.findings[:2]
     assert (answer.scene, answer.confident, answer.covered) == ("startup", True, True)
     assert (first.cause, first.explained_ms, first.severity) == ("sleep", 100.2, "high")
+    assert "Most of the time is the app's own" in text(answer)
     assert "performResume" in first.title and "156.5 ms warm start" in first.title
     assert "not running" in first.recommendations[0]
     assert (second.cause, second.explained_ms) == ("binder", 23.8)

@@ -6,7 +6,7 @@ from gateway.analysis.evidence import Scope
 from gateway.analysis.skill import SkillResult
 from gateway.analysis.survey import language_of, route, survey
 from gateway.errors import BadInput
-from tests.analysis.surveying import ask, gaps, library, runner
+from tests.analysis.surveying import ask, gaps, library, runner, text
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "slow_startup.perfetto-trace"
 QUESTIONS = {
@@ -61,6 +61,11 @@ async def test_a_question_runs_only_its_scenes_skills(example):
     answer = await survey(library(), run, "Why was startup slow?", Scope())
     assert ran == ["overview", "startup"] and answer.covered
     assert not (await ask(example, "How many classes load during startup?")).covered
+
+
+@pytest.mark.anyio
+async def test_a_launch_that_binder_and_the_system_take_half_of_between_them_is_not_called_the_apps_own(example):
+    assert "the app's own" not in text(await ask(example, "Why was startup slow?"))
 
 
 @pytest.mark.anyio

@@ -36,10 +36,10 @@ SELECT s.*, running_ms, runnable_ms, sleeping_ms, blocked_ms, nullif(launches, 1
   (SELECT sum(dur) / 1e6 FROM (SELECT min(j.end_ts, s.end_ts) - max(j.ts, s.ts) AS dur
    FROM $span_slices j JOIN $threads t USING (utid)
    WHERE j.name GLOB 'JIT compiling*' AND t.upid = s.upid AND j.ts < s.end_ts AND j.end_ts > s.ts)) AS jit_ms,
-  (SELECT iif(total(iif(cause IN ('idle', 'process_start', 'cpu_starvation', 'slow_core', 'low_frequency'), share_pct,
-         0)) > 50,
-              'system', iif(total(iif(cause IN ('untraced', 'binder'), share_pct, 0)) > 50, NULL, 'app'))
-   FROM $blame b WHERE b.subject = s.subject) AS side,
+  (SELECT CASE WHEN total(share_pct * is_systems) > 50 THEN 'system'
+               WHEN total(share_pct * (is_systems OR cause IN ('untraced', 'binder'))) < 50 THEN 'app' END
+   FROM (SELECT *, cause IN ('idle', 'process_start', 'cpu_starvation', 'slow_core', 'low_frequency') AS is_systems
+         FROM $blame b WHERE b.subject = s.subject)) AS side,
   iif(launch_ms >= CASE startup_type WHEN 'hot' THEN 1500 WHEN 'warm' THEN 2000 ELSE 5000 END, 'high',
       'info') AS severity
 FROM $subjects s LEFT JOIN $state_totals USING (subject) ORDER BY subject
