@@ -2,7 +2,6 @@
 
 import sys
 import traceback
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ from typing import Any
 verbose = False
 
 
-@cache
 def _logger() -> Any:
+    """Made anew each time: a program that embeds the gateway may replace stderr, and close the old one."""
     from structlog import PrintLogger, processors, wrap_logger
 
     steps = [processors.add_log_level, processors.TimeStamper("iso"), processors.JSONRenderer()]

@@ -18,6 +18,11 @@ for name in list(os.environ):
 REAL_TRACES = Path(os.environ.get("REAL_TRACES", Path(__file__).parents[2] / "shared" / "traces"))
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time at which they were made, and every worker must give a test the same name."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
