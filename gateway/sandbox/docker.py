@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -82,18 +83,19 @@ class Container:
 
     def _read_events(self) -> tuple[int | None, bool]:
         """The container removes itself, so its events are all that is left to ask."""
-        exit_code, out_of_memory = None, False
+        exit_code, actions = None, set()
         span: Any = {"since": f"{self._started - 60:.3f}", "until": f"{time.time() + FATE_WAIT_S:.3f}"}
         with suppress(DockerException, OSError):
             events: Any = self._api.events(**span, filters={"container": self.name}, decode=True)
             for event in events:
-                out_of_memory |= event["Action"] == "oom"
+                actions.add(event["Action"])
                 if event["Action"] == "die":
                     exit_code = int(event["Actor"]["Attributes"]["exitCode"])
                 if event["Action"] == "destroy":
                     break
             events._response.close()
-        return exit_code, out_of_memory
+        # containerd can lose the `oom` event. A SIGKILL that Docker did not send is then all that shows it.
+        return exit_code, "oom" in actions or (exit_code == 128 + signal.SIGKILL and "kill" not in actions)
 
     async def _close(self) -> None:
         await asyncio.gather(self._launching, return_exceptions=True)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import signal
 import sys
 
 import pytest
@@ -141,6 +142,15 @@ async def test_docker_reaps_only_the_containers_that_nobody_holds():
         await backend.reap()
         left = [item["Names"] for each in (backend, other) for item in containers(f"smartperfetto.run={each.run}")]
         assert left == [[f"/{container.name}"] for container in living]
+
+
+async def test_docker_takes_a_kill_for_out_of_memory_unless_it_sent_it():
+    async with opened("docker") as backend:
+        by_kernel, by_docker = await backend.start("engine"), await backend.start("engine")
+        os.kill(backend.api.inspect_container(by_kernel.name)["State"]["Pid"], signal.SIGKILL)
+        backend.api.kill(by_docker.name)
+        fates = [await sandbox.fate() for sandbox in (by_kernel, by_docker)]
+    assert [(fate.exit_code, fate.out_of_memory) for fate in fates] == [(137, True), (137, False)]
 
 
 async def test_requests_to_an_engine_that_is_down_hold_no_sockets(tmp_path):
