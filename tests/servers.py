@@ -1,4 +1,4 @@
-"""A real PostgreSQL and a real S3 server (SeaweedFS) on loopback, started once and only if a test asks for them."""
+"""Servers on loopback. A real PostgreSQL and S3 (SeaweedFS) are started once, and only if a test asks for them."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,17 @@ S3_KEY = {"SMARTPERFETTO_S3_ACCESS_KEY_ID": "tests", "SMARTPERFETTO_S3_SECRET_AC
 def free_ports(count):
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+@contextmanager
+def in_thread(server):
+    """Runs one of the standard library's HTTP servers, and gives its URL."""
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def program(name, *folders):

@@ -1,7 +1,6 @@
 """Chromium records a page on loopback that has one planted fault, and the skills must name it."""
 
 import shutil
-import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -9,6 +8,7 @@ import pytest
 from playwright.async_api import async_playwright
 
 from tests.analysis.surveying import ask, text
+from tests.servers import in_thread
 
 pytestmark = pytest.mark.anyio
 
@@ -32,10 +32,8 @@ def site():
             kind = {"css": "css", "js": "javascript"}.get(self.path.rpartition(".")[2], "html")
             self.wfile.write(f"HTTP/1.0 200 OK\r\nContent-Type: text/{kind}\r\n\r\n{FILES.get(self.path, '')}".encode())
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.05}).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with in_thread(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as url:
+        yield url
 
 
 @pytest.fixture(scope="module")

@@ -161,12 +161,17 @@ def test_digits_that_measure_nothing_are_no_claims(answer):
         "目标是把每帧耗时压到 6 ms 以内。",
         "That is well under the usual 2.5 s [advice].",
         "Use a **64 MB** buffer [advice].",
-        "每帧省下 3～4 ms [advice]。",
     ],
 )
 def test_a_target_is_labelled_and_not_counted(answer):
     check = check_claims(answer, EVIDENCE)
-    assert {claim.status for claim in check.claim_results} == {"advice"}
+    assert [claim.status for claim in check.claim_results] == ["advice"]
+    assert (check.status, check.checked_claim_count) == ("not_checked", 0)
+
+
+def test_both_ends_of_a_range_are_advice():
+    check = check_claims("每帧省下 3～4 ms [advice]。", EVIDENCE)
+    assert [claim.status for claim in check.claim_results] == ["advice", "advice"]
     assert (check.status, check.checked_claim_count) == ("not_checked", 0)
 
 

@@ -50,15 +50,19 @@ def flag_last_wakeup(phone, interrupted):
     phone.device.packets.append({"ftrace_events": {"cpu": interrupted.last.core, "compact_sched": compact}})
 
 
-@pytest.mark.parametrize("flagged", [True, False])
-async def test_a_timer_is_not_blamed_on_the_thread_it_interrupted(phone, load, flagged):
-    phone.server.wake(phone.main.now)
+def sleep_until_a_timer_interrupts(phone, thread, work, flagged):
+    thread.wake(phone.main.now)
     with phone.main.section("loadConfig"):
         phone.main.block()
-        phone.server.work("compress", 300)
-        phone.main.wake(phone.server.now, by=phone.server)
+        thread.work(work, 300)
+        phone.main.wake(thread.now, by=thread)
         if flagged:
-            flag_last_wakeup(phone, phone.server)
+            flag_last_wakeup(phone, thread)
+
+
+@pytest.mark.parametrize("flagged", [True, False])
+async def test_a_timer_is_not_blamed_on_the_thread_it_interrupted(phone, load, flagged):
+    sleep_until_a_timer_interrupts(phone, phone.server, "compress", flagged)
     answer = await ask(await load(), "What blocked the main thread?")
     assert answer.findings[0].cause == "sleep" and "compress" not in text(answer)
 
@@ -139,13 +143,7 @@ async def test_a_render_thread_without_a_core_is_not_told_to_draw_less(phone, lo
 
 @pytest.mark.parametrize("flagged", [True, False])
 async def test_a_timer_that_interrupts_the_apps_own_thread_is_seen_or_else_doubted(phone, load, flagged):
-    phone.worker.wake(phone.main.now)
-    with phone.main.section("loadConfig"):
-        phone.main.block()
-        phone.worker.work("prefetch", 300)
-        phone.main.wake(phone.worker.now, by=phone.worker)
-        if flagged:
-            flag_last_wakeup(phone, phone.worker)
+    sleep_until_a_timer_interrupts(phone, phone.worker, "prefetch", flagged)
     first = (await ask(await load(), "What blocked the main thread?")).findings[0]
     assert first.cause == ("sleep" if flagged else "thread_wait")
     assert ("when a timer fired" in first.description) != flagged

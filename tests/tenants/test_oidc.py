@@ -3,7 +3,6 @@
 import base64
 import hmac
 import json
-import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -17,6 +16,7 @@ from hypothesis import strategies as st
 from gateway.errors import GatewayError
 from gateway.tenants import oidc
 from gateway.tenants.tenants import Tenants
+from tests.servers import in_thread
 
 KEYS = {
     "RS256": rsa.generate_private_key(65537, 2048),
@@ -65,10 +65,8 @@ def encoded(part):
 
 @pytest.fixture(scope="module")
 def issuer():
-    with Issuer() as issuer:
-        threading.Thread(target=issuer.serve_forever, args=(0.02,), daemon=True).start()
+    with in_thread(issuer := Issuer()):
         yield issuer
-        issuer.shutdown()
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,6 @@ import io
 import json
 import re
 import shutil
-import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,6 +15,7 @@ from tests import scripted_model
 from tests.analysis.results import HOSTILE
 from tests.harness import EXAMPLE, KEY, TINY
 from tests.scripted_model import Call, Fail, Hold, Say, ScriptedModel
+from tests.servers import in_thread
 
 expect.set_options(timeout=60_000)
 
@@ -36,10 +36,8 @@ def viewer():
         def do_GET(self):
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n" + VIEWER)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.05}).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with in_thread(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as url:
+        yield url
 
 
 @pytest.fixture(scope="module")
