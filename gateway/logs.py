@@ -2,24 +2,26 @@
 
 import sys
 import traceback
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 #: `smp serve` turns this on. A command that runs the gateway in process reports only faults.
 verbose = False
 
 
-def _logger() -> Any:
-    """Made anew each time: a program that embeds the gateway may replace stderr, and close the old one."""
+@lru_cache(1)
+def _logger(stream: TextIO) -> Any:
+    """Kept by stream: a program that embeds the gateway may replace stderr, and close the old one."""
     from structlog import PrintLogger, processors, wrap_logger
 
     steps = [processors.add_log_level, processors.TimeStamper("iso"), processors.JSONRenderer()]
-    return wrap_logger(PrintLogger(sys.stderr), processors=steps)  # type: ignore[arg-type]
+    return wrap_logger(PrintLogger(stream), processors=steps)  # type: ignore[arg-type]
 
 
 def info(event: str, **fields: object) -> None:
     if verbose:
-        _logger().info(event, **fields)
+        _logger(sys.stderr).info(event, **fields)
 
 
 def fault(error: BaseException, **fields: object) -> None:
@@ -28,4 +30,4 @@ def fault(error: BaseException, **fields: object) -> None:
         error = error.exceptions[0]
     frames = traceback.extract_tb(error.__traceback__)[-6:]
     at = [f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}" for frame in frames]
-    _logger().error("fault", type=type(error).__name__, code=getattr(error, "code", None), at=at, **fields)
+    _logger(sys.stderr).error("fault", type=type(error).__name__, code=getattr(error, "code", None), at=at, **fields)

@@ -230,9 +230,10 @@ def _gates(draft: Draft, strategy: Strategy, answer: str) -> tuple[list[Caution]
     ]
     unresolved = [identity for identity in survey.identities if identity.status != "resolved"]
     stopped = [label(language, draft.termination_reason)] if draft.termination_reason else []
+    elsewhere = [label(language, "other_scene")] if survey.stands_in else []
     cautions = [
         *(Caution(kind="partial", severity="warning", message=label(language, "partial", reason=r)) for r in stopped),
-        *[Caution(kind="other_scene", severity="warning", message=label(language, "other_scene"))] * survey.stands_in,
+        *(Caution(kind="other_scene", severity="warning", message=message) for message in elsewhere),
         *(Caution(kind="misdiagnosis", severity=each.severity, message=each.message.of(language)) for each in wrong),
         *(
             Caution(kind="skill_error", severity="warning", message=label(language, "skill_failed", skill=s, error=e))

@@ -113,19 +113,14 @@ async def survey(library: Library, run: Run, question: str, scope: Scope, langua
             # A name in a question may be a library's, so the rest of the trace is still analysed.
             unknown.append(named)
 
-    asked = wanted = route(library, question)
-    results = await (_run_scenes if asked else _run_unasked)(library, run, params, asked or list(library.strategies))
-    # Off Android, "startup" or "laggy" has its everyday meaning, and anywhere a hint is only a guess at the scene.
-    loose = not android or not route(library, question, ("keywords",))
-    if asked and loose and ABOUT_TIME.issuperset(asked) and not _findings(results):
-        rest = [scene for scene in library.strategies if scene in ABOUT_TIME and scene not in asked]
-        if _findings(others := await _run_unasked(library, run, params, rest)):
-            results, asked = results | others, []
+    wanted = route(library, question)
+    results, stands_in = await _measure(library, run, params, wanted, android, question)
+    asked = [] if stands_in else wanted
     found = {scene: ranked([f for result in each for f in result.findings]) for scene, each in results.items()}
     # The sort is stable: among equals, the likelier scene stays first.
     scenes = sorted((scene for scene in asked or library.strategies if scene in found), key=lambda s: _worst(found[s]))
     answer = Survey(scene=scenes[0] if asked or found[scenes[0]] else GENERAL, identities=identities)
-    answer.stands_in = asked != wanted
+    answer.stands_in = stands_in
     wants_diagnosis = not question.strip() or bool(_WHY.search(question))
     answer.confident = len(asked) == 1 or (not asked and wants_diagnosis)
     answer.errors = {result.skill_id: result.error for each in results.values() for result in each if result.error}
@@ -150,6 +145,23 @@ def _check_range(scope: Scope, overview: SkillResult) -> None:
         ):
             message = f"The time range is outside the trace, which runs from {first} to {last} ns."
             raise BadInput("RANGE_OUTSIDE_TRACE", message, "Give trace timestamps, not offsets from its start.")
+
+
+async def _measure(
+    library: Library, run: Run, params: Params, wanted: list[str], android: bool, question: str
+) -> tuple[dict[str, list[SkillResult]], bool]:
+    """Each scene's results, and whether other scenes stand in for the wanted ones."""
+    if not wanted:
+        return await _run_unasked(library, run, params, list(library.strategies)), False
+    results = await _run_scenes(library, run, params, wanted)
+    if _findings(results) or not ABOUT_TIME.issuperset(wanted):
+        return results, False
+    # Off Android, "startup" or "laggy" has its everyday meaning, and anywhere a hint is only a guess at the scene.
+    if android and route(library, question, ("keywords",)):
+        return results, False
+    rest = [scene for scene in library.strategies if scene in ABOUT_TIME and scene not in wanted]
+    others = await _run_unasked(library, run, params, rest)
+    return (results | others, True) if _findings(others) else (results, False)
 
 
 async def _run_scenes(library: Library, run: Run, params: Params, scenes: list[str]) -> dict[str, list[SkillResult]]:
