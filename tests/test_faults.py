@@ -67,6 +67,12 @@ class Engine:
         )
         return done.stdout.decode().split() if done.returncode == 0 else None
 
+    def containers(self):
+        """After a crash Docker can go on listing one that it has removed, which no request finds or removes."""
+        return [
+            id for id in self.cli("ps", "-aq", "--no-trunc") if (self.folder / "data-root/containers" / id).exists()
+        ]
+
     def crash(self):
         self.process.kill()
         self.process.wait()
@@ -169,7 +175,7 @@ def test_nothing_is_lost_or_left(tmp_path):
                 list(threads.map(analyse, plan, [dice.uniform(0, 1.5) for _ in plan]))
             broken.clear()
             client.result(client.analyze(client.upload(EXAMPLE, reuse=False), "Why was startup slow?", mode="fast"))
-            until(lambda: len(engine.cli("ps", "-aq")) <= WARM, 60)
+            until(lambda: 0 < len(engine.containers()) <= WARM, 60)
             time.sleep(1)
             return footprint(process.pid)
 
@@ -190,5 +196,5 @@ def test_nothing_is_lost_or_left(tmp_path):
         assert len(list((tmp_path / "data/blobs").iterdir())) == len(traces)
         process.kill()
         process.wait()
-        until(lambda: not engine.cli("ps", "-aq"))
+        until(lambda: not engine.containers())
         assert not list(scratch.iterdir())
